@@ -1,27 +1,64 @@
-//! A simulated driver.
+//! A simulated driver, with real bytes, deferred stream work, address reuse and plantable faults.
+//!
+//! `surface` turns a C call into the safe method of `Sim` that has the same name. The other
+//! modules hold those methods, one subject each. `faults` is a layer around them, and nothing
+//! here shares logic with the model, so that each checks the other.
 
-use std::ffi::c_void;
+// The methods keep the entry points' names and parameters.
+#![allow(non_snake_case, clippy::too_many_arguments)]
 
-/// A fault that can be planted in the simulator.
-#[derive(Debug, serde::Serialize)]
-pub struct Fault {
-    /// Its name in `--driver sim:NAME`.
-    pub name: &'static str,
-    /// What goes wrong.
-    pub about: &'static str,
-    /// A file under `scenarios/` that shows it, from the repository's root.
-    pub scenario: &'static str,
+mod boxes;
+mod contexts;
+mod copies;
+mod cudnn;
+mod cufft;
+mod devices;
+mod events;
+mod faults;
+mod graphs;
+mod handles;
+mod image;
+mod kernels;
+mod libraries;
+mod memory;
+mod modules;
+mod queues;
+mod streams;
+mod surface;
+mod work;
+
+pub use faults::{FAULTS, Fault};
+pub use surface::{entries, extras, lookup, plant};
+
+use crate::driver::Status;
+use handles::Slab;
+
+type Outcome<T = ()> = Result<T, Status>;
+
+/// Refuses an argument unless it is `valid`.
+fn require(valid: bool) -> Outcome {
+    if valid { Ok(()) } else { Err(Status::INVALID_VALUE) }
 }
 
-/// Every fault that can be planted.
-pub static FAULTS: &[Fault] = &[];
-
-/// Plants these faults in this process's simulator.
-pub fn plant(_names: &[String]) -> Result<(), String> {
-    Ok(())
-}
-
-/// The simulator's function for an exported name.
-pub fn lookup(_name: &str) -> Option<*const c_void> {
-    None
+/// Everything that the driver knows, behind one lock.
+#[derive(Default)]
+struct Sim {
+    /// Empty until `cuInit` succeeds.
+    devices: Vec<devices::Device>,
+    contexts: Slab<contexts::Context>,
+    memory: memory::Memory,
+    pools: memory::Pools,
+    address_space: memory::AddressSpace,
+    queues: queues::Queues,
+    streams: Slab<streams::Stream>,
+    events: Slab<events::Event>,
+    loader: image::Loader,
+    modules: Slab<modules::Module>,
+    functions: Slab<modules::Function>,
+    libraries: Slab<libraries::Library>,
+    kernels: Slab<libraries::LibraryKernel>,
+    graphs: graphs::Graphs,
+    cufft: cufft::Cufft,
+    cudnn: cudnn::Cudnn,
+    tampering: faults::Tampering,
 }

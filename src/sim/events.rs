@@ -1,0 +1,112 @@
+//! Events.
+
+use super::handles::Key;
+use super::queues::Marker;
+use super::surface::Out;
+use super::{Outcome, Sim, require};
+use crate::driver::Status;
+
+const DISABLE_TIMING: u32 = 2;
+const MILLISECONDS_PER_TASK: f32 = 0.002;
+
+#[derive(Clone, Copy)]
+enum Record {
+    Never,
+    At {
+        marker: Marker,
+        clock: u64,
+    },
+    /// In a capture, where it is only an edge of the graph.
+    Captured(Key),
+}
+
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub context: Key,
+    /// The stream that it was last recorded on.
+    pub stream: Key,
+    timed: bool,
+    record: Record,
+}
+
+impl Sim {
+    /// The point that the host waits for, and the event's context.
+    fn awaited(&mut self, event: Key) -> Outcome<(Marker, Key)> {
+        let Event { context, record, .. } = *self.events.get(event)?;
+        match record {
+            Record::Never => Ok((Marker::default(), context)),
+            Record::At { marker, .. } => Ok((marker, context)),
+            Record::Captured(capture) => Err(self.graphs.spoil(capture, Status::CAPTURED_EVENT)),
+        }
+    }
+
+    pub fn cuEventCreate(&mut self, event: Out<Key>, flags: u32) -> Outcome {
+        let context = self.current()?.key;
+        require(flags <= 7)?;
+        let timed = flags & DISABLE_TIMING == 0;
+        event.set(self.events.insert(Event {
+            context,
+            stream: Key::NULL,
+            timed,
+            record: Record::Never,
+        })?)
+    }
+
+    pub fn cuEventDestroy_v2(&mut self, event: Key) -> Outcome {
+        self.events.remove(event).map(drop)
+    }
+
+    pub fn cuEventRecord(&mut self, event: Key, stream: Key) -> Outcome {
+        let lane = self.lane(stream)?;
+        self.make_room();
+        let event = self.events.get_mut(event)?;
+        if event.context != lane.context.key {
+            return Err(Status::INVALID_HANDLE);
+        }
+        event.stream = stream;
+        event.record = match lane.capture {
+            Some(capture) => Record::Captured(capture),
+            None => Record::At { marker: self.queues.join(lane), clock: self.queues.clock() },
+        };
+        Ok(())
+    }
+
+    pub fn cuStreamWaitEvent(&mut self, stream: Key, event: Key, flags: u32) -> Outcome {
+        let lane = self.lane(stream)?;
+        require(flags <= 1)?;
+        match (self.events.get(event)?.record, lane.capture) {
+            (Record::Never, _) => Ok(()),
+            (Record::Captured(capture), _) => self.join_capture(capture, stream, lane),
+            (Record::At { .. }, Some(capture)) => {
+                Err(self.graphs.spoil(capture, Status::STREAM_CAPTURE_ISOLATION))
+            }
+            (Record::At { marker, .. }, None) => {
+                self.make_room();
+                self.queues.join(lane);
+                self.queues.wait(lane.queue, marker);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn cuEventSynchronize(&mut self, event: Key) -> Outcome {
+        let (marker, context) = self.awaited(event)?;
+        self.finish(marker);
+        self.synchronized(context)
+    }
+
+    pub fn cuEventQuery(&mut self, event: Key) -> Outcome {
+        let (marker, context) = self.awaited(event)?;
+        self.poll(marker, context)
+    }
+
+    pub fn cuEventElapsedTime(&mut self, milliseconds: Out<f32>, start: Key, end: Key) -> Outcome {
+        let clock = |event| match self.events.get(event)? {
+            Event { timed: true, record: Record::At { clock, .. }, .. } => Ok(*clock as i64),
+            _ => Err(Status::INVALID_HANDLE),
+        };
+        let tasks = clock(end)? - clock(start)?;
+        self.cuEventQuery(end).and(self.cuEventQuery(start))?;
+        milliseconds.set(tasks as f32 * MILLISECONDS_PER_TASK)
+    }
+}

@@ -1,0 +1,175 @@
+//! Faults that answer with success and leave wrong bytes.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use rustc_hash::FxHashSet;
+
+use super::{Hook, layer};
+use crate::driver::Entry::*;
+use crate::sim::copies::Home;
+use crate::sim::handles::Key;
+use crate::sim::kernels::Kernel;
+use crate::sim::memory::Block;
+use crate::sim::work::{Work, product};
+
+const LAUNCH_RING: u64 = 64;
+const EDGE_RESULTS: u64 = 3;
+const BIG_COPY_BYTES: u64 = 1 << 20;
+const EAGER_UPLOAD_BYTES: u64 = 4 << 20;
+const LARGEST_PLAIN_RADIX: u64 = 127;
+const LARGEST_BATCH: u64 = 65_536;
+const SLICES_PER_BLOCK: u64 = 4;
+
+pub fn convolve_edge() -> Hook {
+    Hook::Rewrite(|_, _, work| {
+        let Work::Launch(launch) = work else { return None };
+        let Kernel::Line([float, _]) = launch.kernel else { return None };
+        let results = launch.shape()?.results();
+        let wrong = results.min(EDGE_RESULTS);
+        let to = launch.wide[0].checked_add((results - wrong).checked_mul(float.bytes())?)?;
+        (wrong > 0).then_some(Work::Set { to, bytes: wrong * float.bytes(), pattern: [0x47; 4] })
+    })
+}
+
+/// The grid is only one block deep.
+pub fn volume_slices() -> Hook {
+    Hook::Rewrite(|_, _, work| {
+        let Work::Launch(launch) = work else { return None };
+        let Kernel::Volume([float, _]) = launch.kernel else { return None };
+        let [nx, ny, nz] = launch.shape().filter(|shape| shape.results() > 0)?.result;
+        let to = launch.wide[0].checked_add(product(&[nx, ny, SLICES_PER_BLOCK, float.bytes()]))?;
+        let bytes = product(&[nx, ny, nz.saturating_sub(SLICES_PER_BLOCK), float.bytes()]);
+        (bytes > 0).then_some(Work::Set { to, bytes, pattern: [0; 4] })
+    })
+}
+
+/// The launch that wraps the ring of commands around is lost.
+pub fn launch_skipped() -> Hook {
+    let mut launches = 0u64;
+    layer(move |sim, call| {
+        launches += u64::from(call.entry == cuLaunchKernel);
+        match call.entry == cuLaunchKernel && launches.is_multiple_of(LAUNCH_RING) {
+            true => Ok(()),
+            false => call.proceed(sim),
+        }
+    })
+}
+
+/// Large copies go two bytes at a time.
+pub fn big_copy() -> Hook {
+    Hook::Rewrite(|_, _, work| {
+        if let Work::Copy(copy) = work
+            && (copy.from.home, copy.to.home) == (Home::Device, Home::Device)
+            && copy.is_linear()
+            && copy.extent[0] > BIG_COPY_BYTES
+        {
+            copy.extent[0] &= !1;
+        }
+        None
+    })
+}
+
+pub fn flaky_upload() -> Hook {
+    layer(|sim, call| {
+        call.proceed(sim)?;
+        if call.entry == cuMemcpyHtoD_v2 && call.words[2] > 0 && rand::rng().random_ratio(1, 20) {
+            let legacy = sim.lane(Key::NULL)?;
+            sim.drain(legacy)?;
+            let address = call.words[0] + rand::rng().random_range(0..call.words[2]);
+            if let Some(byte) =
+                sim.memory.containing(address).and_then(|block| block.span.within(address, 1))
+            {
+                byte.set(0, byte.get::<u8>(0) ^ 1 << rand::rng().random_range(0..8));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// A large upload reads its pinned source during the call, and not when its stream gets to it.
+pub fn pinned_chain() -> Hook {
+    Hook::Rewrite(|sim, lane, work| {
+        let Work::Copy(copy) = *work else { return None };
+        let is_upload = (copy.from.home, copy.to.home) == (Home::PageLocked, Home::Device);
+        if is_upload
+            && copy.is_linear()
+            && copy.extent[0] >= EAGER_UPLOAD_BYTES
+            && lane.capture.is_none()
+        {
+            let source = sim
+                .memory
+                .containing(copy.from.address)?
+                .span
+                .within(copy.from.address, copy.extent[0])?;
+            *work = Work::Upload { to: copy.to.address, staged: source.snapshot() };
+        }
+        None
+    })
+}
+
+pub fn copy3d_row() -> Hook {
+    Hook::Source(|sim, source| {
+        if sim.memory.containing(source.base.address()).is_some_and(Block::is_stream_ordered) {
+            source.origin[1] = 0;
+        }
+    })
+}
+
+/// A launch that finds the last one pending is merged with it, node by node from the end.
+pub fn graph_order() -> Hook {
+    layer(|sim, call| {
+        let instance =
+            (call.entry == cuGraphLaunch).then(|| sim.graphs.instances.get(call.handle(0)).ok());
+        let pending = instance.flatten().filter(|instance| !sim.queues.is_done(instance.launched));
+        let pending =
+            pending.map(|instance| (instance.launched.queue, instance.recording.work.len()));
+        call.proceed(sim)?;
+        if let Some((queue, nodes)) = pending {
+            let mut both: Vec<&mut Work> =
+                sim.queues.pending(queue).rev().take(2 * nodes).collect();
+            let mut merged: Vec<_> =
+                both.iter().enumerate().map(|(i, work)| (i % nodes, (*work).clone())).collect();
+            merged.sort_by_key(|(from_the_end, _)| *from_the_end);
+            both.iter_mut().rev().zip(merged).for_each(|(place, (_, work))| **place = work);
+        }
+        Ok(())
+    })
+}
+
+fn has_large_prime_factor(mut size: u64) -> bool {
+    for factor in 2..=LARGEST_PLAIN_RADIX {
+        while size.is_multiple_of(factor) {
+            size /= factor;
+        }
+    }
+    size > 1
+}
+
+/// Such a size needs a table, which the first run uses up.
+pub fn fft_prime() -> Hook {
+    let mut spent = FxHashSet::default();
+    layer(move |sim, call| {
+        if matches!(call.entry, cufftExecC2C | cufftExecZ2Z) {
+            let (id, plans) = (call.words[0] as i32, &sim.cufft.plans);
+            if plans.get(&id).is_some_and(|plan| plan.sizes.into_iter().any(has_large_prime_factor))
+            {
+                if !spent.insert(id) {
+                    return Ok(());
+                }
+                spent.retain(|id| plans.contains_key(id));
+            }
+        }
+        call.proceed(sim)
+    })
+}
+
+/// The batch is one dimension of a grid, and is cut to fit.
+pub fn cudnn_batch() -> Hook {
+    Hook::Rewrite(|_, _, work| {
+        let Work::Forward(job) = work else { return None };
+        let shape = &mut Arc::get_mut(job)?.shape;
+        shape.batch = shape.batch.min(LARGEST_BATCH);
+        None
+    })
+}

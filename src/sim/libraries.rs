@@ -1,0 +1,81 @@
+//! The library API. A library belongs to no context, and becomes a module in each that uses it.
+
+use std::sync::Arc;
+
+use super::contexts::Context;
+use super::handles::Key;
+use super::image::Contents;
+use super::modules::kernel_index;
+use super::surface::{In, Out, Pointer};
+use super::{Outcome, Sim};
+
+pub struct Library {
+    contents: Arc<Contents>,
+    /// The kernels that have been looked up, by their index in the image.
+    kernels: Vec<(usize, Key)>,
+    /// Contexts, and its module in each.
+    modules: Vec<(Key, Key)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LibraryKernel {
+    library: Key,
+    index: usize,
+}
+
+impl Sim {
+    pub fn library_function(&mut self, kernel: Key, context: Context) -> Outcome<Key> {
+        let LibraryKernel { library, index } = *self.kernels.get(kernel)?;
+        let found = self.libraries.get_mut(library)?;
+        found.modules.retain(|&(_, module)| self.modules.has(module));
+        if let Some(&(_, module)) = found.modules.iter().find(|(owner, _)| *owner == context.key) {
+            return self.function(module, index);
+        }
+        let contents = Arc::clone(&found.contents);
+        let module = self.load_module(context, contents)?;
+        self.libraries.get_mut(library)?.modules.push((context.key, module));
+        self.function(module, index)
+    }
+
+    pub fn cuLibraryLoadData(
+        &mut self,
+        library: Out<Key>,
+        image: Pointer,
+        _jit_options: Pointer,
+        _jit_values: Pointer,
+        _jit_count: u32,
+        _options: Pointer,
+        _values: Pointer,
+        _count: u32,
+    ) -> Outcome {
+        let contents = self.loader.load_memory(image)?;
+        library.set(self.libraries.insert(Library {
+            contents,
+            kernels: Vec::new(),
+            modules: Vec::new(),
+        })?)
+    }
+
+    pub fn cuLibraryUnload(&mut self, library: Key) -> Outcome {
+        let library = self.libraries.remove(library)?;
+        library.kernels.into_iter().for_each(|(_, kernel)| _ = self.kernels.remove(kernel));
+        // A module whose context has gone went with it.
+        library.modules.into_iter().for_each(|(_, module)| _ = self.unload_module(module));
+        Ok(())
+    }
+
+    pub fn cuLibraryGetKernel(&mut self, kernel: Out<Key>, library: Key, name: In<u8>) -> Outcome {
+        let found = self.libraries.get_mut(library)?;
+        let index = kernel_index(&found.contents, name.text())?;
+        if let Some(&(_, known)) = found.kernels.iter().find(|(known, _)| *known == index) {
+            return kernel.set(known);
+        }
+        let made = self.kernels.insert(LibraryKernel { library, index })?;
+        found.kernels.push((index, made));
+        kernel.set(made)
+    }
+
+    pub fn cuKernelGetFunction(&mut self, function: Out<Key>, kernel: Key) -> Outcome {
+        function.set(self.library_function(kernel, self.current()?)?)
+    }
+}

@@ -1,0 +1,174 @@
+//! Modules, their functions and variables, and launches.
+
+use std::sync::Arc;
+
+use super::contexts::Context;
+use super::handles::Key;
+use super::image::Contents;
+use super::kernels::{Kernel, Launch};
+use super::memory::Kind;
+use super::surface::{In, Out, Pointer};
+use super::work::{Work, product};
+use super::{Outcome, Sim, require};
+use crate::driver::{Handle, Status};
+
+const CODE_BYTES: u64 = 8 << 10;
+const LARGEST_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MOST_THREADS: u64 = 1024;
+const MOST_SHARED_BYTES: u32 = 48 << 10;
+
+pub struct Module {
+    context: Context,
+    contents: Arc<Contents>,
+    /// The address of each of the image's variables.
+    globals: Vec<u64>,
+    /// The functions that have been looked up, by their index in the image.
+    functions: Vec<(usize, Key)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    context: Key,
+    /// None for a user's own, which the simulator cannot run.
+    kernel: Option<Kernel>,
+    /// The address of its module's `filter_slot`.
+    slot: u64,
+}
+
+/// The index of a kernel in its image.
+pub fn kernel_index(contents: &Contents, name: &[u8]) -> Outcome<usize> {
+    let index = contents.kernels.iter().position(|kernel| kernel.as_bytes() == name);
+    index.or(contents.is_opaque.then_some(0)).ok_or(Status::NOT_FOUND)
+}
+
+fn fits(shape: [u32; 3], largest: [u32; 3]) -> bool {
+    shape.iter().zip(largest).all(|(size, largest)| (1..=largest).contains(size))
+}
+
+impl Sim {
+    pub fn load_module(&mut self, context: Context, contents: Arc<Contents>) -> Outcome<Key> {
+        self.charge(context.device, CODE_BYTES)?;
+        let mut module = Module { context, contents, globals: Vec::new(), functions: Vec::new() };
+        for index in 0..module.contents.globals.len() {
+            match self.allocate(context, module.contents.globals[index].1, Kind::Global) {
+                Ok(address) => module.globals.push(address),
+                Err(status) => {
+                    self.drop_module(module);
+                    return Err(status);
+                }
+            }
+        }
+        let variables =
+            module.globals.iter().filter_map(|&address| self.memory.containing(address));
+        variables.for_each(|block| block.span.fill(0));
+        self.modules.insert(module)
+    }
+
+    pub fn unload_module(&mut self, module: Key) -> Outcome {
+        let module = self.modules.remove(module)?;
+        self.finish_all();
+        self.drop_module(module);
+        Ok(())
+    }
+
+    fn drop_module(&mut self, module: Module) {
+        module.globals.into_iter().for_each(|address| self.release(address));
+        module.functions.into_iter().for_each(|(_, function)| _ = self.functions.remove(function));
+        self.devices[module.context.device].refund(CODE_BYTES);
+    }
+
+    pub fn end_modules_of(&mut self, context: Key) {
+        for module in self.modules.keys_where(|module| module.context.key == context) {
+            let _ = self.unload_module(module);
+        }
+    }
+
+    pub fn function(&mut self, module: Key, index: usize) -> Outcome<Key> {
+        let module = self.modules.get_mut(module)?;
+        if let Some(&(_, known)) = module.functions.iter().find(|(known, _)| *known == index) {
+            return Ok(known);
+        }
+        let name = module.contents.kernels.get(index).filter(|_| module.contents.is_built_in);
+        let function = self.functions.insert(Function {
+            context: module.context.key,
+            kernel: name.and_then(|name| Kernel::named(name)),
+            slot: module.globals.first().copied().unwrap_or(0),
+        })?;
+        module.functions.push((index, function));
+        Ok(function)
+    }
+
+    pub fn cuModuleLoad(&mut self, module: Out<Key>, path: In<u8>) -> Outcome {
+        let context = self.current()?;
+        let contents = self.loader.load_file(path.text())?;
+        module.set(self.load_module(context, contents)?)
+    }
+
+    pub fn cuModuleLoadData(&mut self, module: Out<Key>, image: Pointer) -> Outcome {
+        let context = self.current()?;
+        let contents = self.loader.load_memory(image)?;
+        module.set(self.load_module(context, contents)?)
+    }
+
+    pub fn cuModuleUnload(&mut self, module: Key) -> Outcome {
+        self.current()?;
+        self.unload_module(module)
+    }
+
+    pub fn cuModuleGetFunction(
+        &mut self,
+        function: Out<Key>,
+        module: Key,
+        name: In<u8>,
+    ) -> Outcome {
+        self.current()?;
+        let index = kernel_index(&self.modules.get(module)?.contents, name.text())?;
+        function.set(self.function(module, index)?)
+    }
+
+    pub fn cuModuleGetGlobal_v2(
+        &mut self,
+        address: Option<Out<u64>>,
+        bytes: Option<Out<u64>>,
+        module: Key,
+        name: In<u8>,
+    ) -> Outcome {
+        self.current()?;
+        let Module { contents, globals, .. } = self.modules.get(module)?;
+        let index = contents.globals.iter().position(|(known, _)| known.as_bytes() == name.text());
+        let index = index.ok_or(Status::NOT_FOUND)?;
+        address.map_or(Ok(()), |address| address.set(globals[index]))?;
+        bytes.map_or(Ok(()), |bytes| bytes.set(contents.globals[index].1))
+    }
+
+    pub fn cuLaunchKernel(
+        &mut self,
+        mut function: Key,
+        grid_x: u32,
+        grid_y: u32,
+        grid_z: u32,
+        block_x: u32,
+        block_y: u32,
+        block_z: u32,
+        shared: u32,
+        stream: Key,
+        arguments: Option<In<Handle>>,
+        extra: Option<In<Handle>>,
+    ) -> Outcome {
+        let lane = self.lane(stream)?;
+        if self.kernels.has(function) {
+            function = self.library_function(function, lane.context)?;
+        }
+        let Function { context, kernel, slot } = *self.functions.get(function)?;
+        if context != lane.context.key {
+            return Err(Status::INVALID_HANDLE);
+        }
+        let block = [block_x, block_y, block_z];
+        require(fits([grid_x, grid_y, grid_z], LARGEST_GRID) && fits(block, LARGEST_BLOCK))?;
+        require(product(&block.map(u64::from)) <= MOST_THREADS && shared <= MOST_SHARED_BYTES)?;
+        let kernel = kernel.filter(|_| extra.is_none()).ok_or(Status::NOT_SUPPORTED)?;
+        let launch = Launch::new(kernel, slot, &arguments.ok_or(Status::INVALID_VALUE)?)?;
+        self.submit(lane, Work::Launch(launch))
+    }
+}
