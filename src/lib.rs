@@ -1,10 +1,32 @@
 //! Fuzzing and stress tests for CUDA.
 
 #[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod disk;
+#[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]
+pub mod execute;
+#[doc(hidden)]
 pub mod images;
+#[doc(hidden)]
+pub mod interrupt;
+#[doc(hidden)]
+pub mod kernel;
+#[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
+pub mod oracle;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod scenario;
 #[doc(hidden)]
 pub mod sim;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod worker;

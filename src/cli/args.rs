@@ -1,0 +1,186 @@
+//! The flags that several commands share.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use walkdir::WalkDir;
+
+use super::exit::Failure;
+use crate::driver::{Choice, Library, Target, find_library};
+use crate::execute::Extent;
+use crate::plan::Plan;
+use crate::scenario::{Scenario, Unit, number};
+use crate::worker::Options;
+
+/// A whole number, written as a scenario may write it.
+pub fn whole(text: &str) -> Result<u64, String> {
+    number::in_unit(&number::parse(text)?, Unit::Rounds)
+        .map(|n| n as u64)
+        .map_err(|cause| format!("it {cause}"))
+}
+
+/// The same, and at least 1.
+pub fn positive(text: &str) -> Result<u64, String> {
+    whole(text).and_then(|n| if n == 0 { Err("it must be at least 1".to_owned()) } else { Ok(n) })
+}
+
+/// A time such as `2s` or `8h`, above zero and short enough to add to a clock.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
+        Ok(duration) => Ok(duration.min(CENTURY)),
+        Err(error) => Err(format!("{error}; write it like 500ms, 2s or 8h")),
+    }
+}
+
+/// Which driver and GPU to use.
+#[derive(Args, Clone, Debug)]
+pub struct DriverArgs {
+    /// `system`, `sim`, `sim:FAULT[,FAULT]`, or a libcuda or a folder that holds one
+    #[arg(long, default_value = "system")]
+    pub driver: Choice,
+    /// The GPU's ordinal
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub device: u32,
+}
+
+/// How workers run, whichever driver they load.
+#[derive(Args, Clone, Debug)]
+pub struct WorkerArgs {
+    /// Where the seeds that are not given start
+    #[arg(long, value_name = "N", value_parser = whole)]
+    pub seed: Option<u64>,
+    /// The time without progress after which a call is a hang
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub budget: BudgetArgs,
+    /// cuFFT's library or folder, if not the one on the search path
+    #[arg(long, value_name = "PATH", value_parser = |path: &str| find_library(Path::new(path), Library::Cufft))]
+    pub cufft: Option<PathBuf>,
+    /// cuDNN's library or folder, likewise
+    #[arg(long, value_name = "PATH", value_parser = |path: &str| find_library(Path::new(path), Library::Cudnn))]
+    pub cudnn: Option<PathBuf>,
+    /// Send mistakes whose effect is undefined. Not for a shared GPU
+    #[arg(long)]
+    pub allow_undefined: bool,
+    /// Send scenarios marked "may_fault_device" to a real GPU, and lift the limit on graph launches
+    #[arg(long)]
+    pub allow_device_faults: bool,
+}
+
+/// The budget.
+#[derive(Args, Clone, Debug)]
+pub struct BudgetArgs {
+    /// The most memory that a scenario may hold, and that a driver may grow by
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = positive)]
+    pub memory: u64,
+}
+
+impl WorkerArgs {
+    /// The options for workers on this driver and GPU.
+    pub fn options(&self, driver: &Choice, device: u32) -> Options {
+        let (cufft, cudnn) = (self.cufft.clone(), self.cudnn.clone());
+        Options {
+            target: Target { driver: driver.clone(), device, cufft, cudnn },
+            seed: self.seed.unwrap_or(0),
+            timeout: self.timeout,
+            memory: self.budget.memory,
+            allow_undefined: self.allow_undefined,
+            allow_device_faults: self.allow_device_faults,
+            ..Options::default()
+        }
+    }
+}
+
+/// How long to run a scenario.
+#[derive(Args, Clone, Debug)]
+pub struct ExtentArgs {
+    /// Executions, all in one worker [default: the scenario's `executions`, or 1]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub times: Option<u64>,
+    /// Go on executing for this long, such as 10m
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub duration: Option<Duration>,
+}
+
+impl ExtentArgs {
+    pub fn extent(&self, scenario: &Scenario) -> Extent {
+        Extent::asked(self.times, self.duration, scenario)
+    }
+}
+
+/// Overrides of parameters, and the reading of scenarios under them.
+#[derive(Args, Clone, Debug)]
+pub struct SetArgs {
+    /// Override a parameter
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.rsplit_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+impl SetArgs {
+    /// Reads one file, which is then known to be well-formed.
+    pub fn load(&self, file: &Path) -> Result<Scenario, Failure> {
+        let mut scenarios = [Scenario::load(file)?];
+        self.apply(&mut scenarios)?;
+        let [scenario] = scenarios;
+        Ok(scenario)
+    }
+
+    /// Reads these files and every scenario below these folders, before any of them runs.
+    pub fn load_all(&self, paths: &[PathBuf]) -> Result<Vec<Scenario>, Failure> {
+        let mut scenarios = Vec::new();
+        for path in paths {
+            let files = if path.is_dir() { scenario_files(path)? } else { vec![path.clone()] };
+            for file in files {
+                scenarios.push(Scenario::load(file)?);
+            }
+        }
+        self.apply(&mut scenarios)?;
+        Ok(scenarios)
+    }
+
+    /// An override goes to the scenarios that have its parameter, and some scenario must.
+    fn apply(&self, scenarios: &mut [Scenario]) -> Result<(), Failure> {
+        for (name, value) in &self.set {
+            let has = |scenario: &Scenario| scenario.params.contains_key(name.as_str());
+            let is_known = scenarios.iter().any(has);
+            for scenario in scenarios.iter_mut().filter(|scenario| !is_known || has(scenario)) {
+                scenario.set(name, value)?;
+            }
+        }
+        scenarios
+            .iter()
+            .try_for_each(|scenario| Plan::new(scenario).map(drop))
+            .map_err(Failure::from)
+    }
+}
+
+/// The `.json` and `.jsonc` files below `folder`, in order, without hidden ones.
+fn scenario_files(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let is_visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_visible) {
+        let path = entry.map_err(|error| Failure::BadInput(error.to_string()))?.into_path();
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if (extension == "json" || extension == "jsonc") && !path.is_dir() {
+            files.push(path);
+        }
+    }
+    if files.is_empty() {
+        return Err(Failure::BadInput(format!(
+            "the folder `{}` holds no .json scenario",
+            folder.display()
+        )));
+    }
+    Ok(files)
+}

@@ -1,0 +1,54 @@
+//! Exit statuses, and the errors that end a command.
+
+use std::process::ExitCode;
+
+use crate::execute::RunError;
+use crate::scenario::ScenarioError;
+
+pub const HELP: &str = "Exit status: 0 passed or did its job; 1 a finding, a difference, or nothing to shrink \
+    or find; 2 bad usage or input; 3 could not run.";
+
+/// How a command ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const DONE: Self = Self(0);
+    /// A finding, a difference, or nothing to shrink or find.
+    pub const FOUND: Self = Self(1);
+    pub const BAD_INPUT: Self = Self(2);
+    pub const CANNOT_RUN: Self = Self(3);
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.0.into()
+    }
+}
+
+/// Why a command gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// Bad usage or input. The text is made safe for the terminal when it is shown.
+    #[error("{0}")]
+    BadInput(String),
+    #[error("{0}")]
+    CannotRun(String),
+    #[error(transparent)]
+    Run(#[from] RunError),
+}
+
+impl From<ScenarioError> for Failure {
+    fn from(error: ScenarioError) -> Self {
+        Self::Run(error.into())
+    }
+}
+
+impl Failure {
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::BadInput(_) | Self::Run(RunError::Invalid(_)) => Exit::BAD_INPUT,
+            Self::CannotRun(_) | Self::Run(_) => Exit::CANNOT_RUN,
+        }
+    }
+}

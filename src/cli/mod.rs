@@ -1,0 +1,47 @@
+//! The commands, each a thin layer over the library.
+
+mod args;
+mod exit;
+mod listing;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use exit::{Exit, Failure};
+
+/// Fuzzing and stress tests for CUDA: is it my code, my machine, or the driver?
+#[derive(Parser)]
+#[command(name = "cushake", version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object on standard output
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
+    /// List the faults that can be planted in the simulator
+    Faults,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let Cli { command, json } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return output::usage_error(&error),
+    };
+    let result = match command {
+        Command::Schema => listing::schema(),
+        Command::Faults => listing::faults(json),
+        Command::Completions { shell } => listing::completions(shell),
+    };
+    result.unwrap_or_else(|failure| output::failure(&failure, json)).into()
+}

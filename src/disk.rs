@@ -1,0 +1,25 @@
+//! Writing files so that a kill or a full disk never leaves half of one.
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+/// The start of the name of a file that is still being written. A kill can leave one behind.
+pub const PARTIAL_PREFIX: &str = ".partial-";
+
+/// Replaces `path` with `contents`, or on an error leaves it as it was.
+pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    // Renaming over `/dev/stdout` or a pipe would replace the node and not write to it.
+    if std::fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return std::fs::write(path, contents);
+    }
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let mut file = tempfile::Builder::new()
+        .prefix(PARTIAL_PREFIX)
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    file.write_all(contents.as_ref())?;
+    file.as_file().sync_data()?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}

@@ -1,0 +1,5 @@
+//! The `cushake` command.
+
+fn main() -> std::process::ExitCode {
+    cushake::cli::main()
+}

@@ -1,0 +1,222 @@
+//! A finding: what went wrong, where, and whose fault it is.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::{Scenario, walk};
+
+/// The version of the rule by which signatures are made. Stored data that holds one says this too.
+pub const SIGNATURE_VERSION: u32 = 1;
+
+macro_rules! displayed_as_in_json {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+displayed_as_in_json!(Kind, Blame, Measure);
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// A call gave another status than it must.
+    Status,
+    /// The worker died.
+    Crash,
+    /// A call never returned, or polled work never finished.
+    Hang,
+    /// Memory or an answer differs from what it must be.
+    WrongData,
+    /// Memory, descriptors or resources keep growing.
+    Leak,
+    /// A round keeps getting slower.
+    Slowdown,
+    /// The scenario breaks CUDA's rules.
+    Misuse,
+    /// CUDA did not start.
+    StartUp,
+}
+
+/// Whose fault it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Blame {
+    /// The caller's.
+    Scenario,
+    /// The driver's, or that of the library named in the finding.
+    Driver,
+    /// The machine's.
+    Environment,
+    /// The model cannot tell, as inside a user's own kernel.
+    Unknown,
+}
+
+/// A step of the scenario that was run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Place {
+    /// Its position among all steps, in the order of the file, from 0.
+    pub index: u32,
+    /// Its `op`.
+    pub op: String,
+    /// The step on one line.
+    pub text: String,
+    /// Its line, if the scenario was read from text.
+    pub line: Option<usize>,
+    /// Its column, likewise.
+    pub column: Option<usize>,
+}
+
+impl Place {
+    /// A step known only by its index, until [`Finding::locate`] fills in the rest.
+    pub(crate) fn at(index: u32) -> Self {
+        Self { index, ..Self::default() }
+    }
+}
+
+/// What a leak or a slowdown makes grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Measure {
+    /// Bytes in use on the GPU.
+    DeviceMemory,
+    /// The worker's resident bytes.
+    HostMemory,
+    /// The worker's open file descriptors.
+    Descriptors,
+    /// Nanoseconds a round.
+    RoundTime,
+}
+
+/// The growth behind a leak or a slowdown of the driver's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Growth {
+    /// What grew.
+    pub measure: Measure,
+    /// By how much in each round, in the measure's unit.
+    pub per_round: f64,
+    /// After how many rounds the oracle could first tell. They are rounds of the finding's
+    /// `step`, counted through outer loops and executions; with no step they are executions.
+    pub rounds_needed: u64,
+    /// The round and the value, at intervals.
+    pub samples: Vec<(u64, u64)>,
+}
+
+/// What one thread of `parallel` was doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ThreadState {
+    /// Its position in `threads`, from 1.
+    pub thread: u32,
+    /// Its step.
+    pub step: Option<Place>,
+    /// The call that it was in, if any.
+    pub call: Option<String>,
+    /// The rounds of its enclosing loops.
+    pub rounds: Vec<u64>,
+}
+
+/// A failure, and whose fault it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What went wrong.
+    pub kind: Kind,
+    /// Whose fault it is.
+    pub blame: Blame,
+    /// The same for every occurrence of one failure: it holds no addresses, counts or ids.
+    pub signature: String,
+    /// What happened, in a line.
+    pub message: String,
+    /// Why the blame lies where it does.
+    pub reason: String,
+    /// The entry point that showed it; for wrong data, the one that wrote or read the bytes.
+    pub call: Option<String>,
+    /// The name of the status that the call gave.
+    pub status: Option<String>,
+    /// That status as a number.
+    pub code: Option<i32>,
+    /// The execution in which it happened, from 1.
+    pub execution: u64,
+    /// The rounds of the enclosing loops, outermost first.
+    pub rounds: Vec<u64>,
+    /// The step in which it happened. In a release, the step that made the resource.
+    pub step: Option<Place>,
+    /// The step at fault, where that is another one.
+    pub culprit: Option<Place>,
+    /// Where it happened, if in no step: `set-up`, `final-sync`, `release`, or a stage of
+    /// start-up (`load`, `init`, `enumerate`, `context`).
+    pub stage: Option<String>,
+    /// The file that the scenario was read from.
+    pub scenario: Option<String>,
+    /// cuFFT or cuDNN with its version, if it happened in a step that uses one.
+    pub library: Option<String>,
+    /// Whether this is a device fault on a real GPU, which must not be provoked again unasked.
+    pub may_fault_device: bool,
+    /// What each thread was doing, if it happened in `parallel`.
+    pub threads: Vec<ThreadState>,
+    /// The last driver calls, oldest first.
+    pub last_calls: Vec<String>,
+    /// The measurements behind a leak or a slowdown.
+    pub growth: Option<Growth>,
+}
+
+impl Finding {
+    /// A finding with no place yet, whose signature is its kind and `cause`.
+    pub(crate) fn new(
+        kind: Kind,
+        blame: Blame,
+        cause: &str,
+        message: String,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self {
+            kind,
+            blame,
+            signature: format!("{kind}:{cause}"),
+            message,
+            reason: reason.into(),
+            call: None,
+            status: None,
+            code: None,
+            execution: 0,
+            rounds: Vec::new(),
+            step: None,
+            culprit: None,
+            stage: None,
+            scenario: None,
+            library: None,
+            may_fault_device: false,
+            threads: Vec::new(),
+            last_calls: Vec::new(),
+            growth: None,
+        }
+    }
+
+    /// Whether `other` is the same failure: the same signature and blame.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.signature == other.signature && self.blame == other.blame
+    }
+
+    /// Fills in the text and line of each step that it names, from the scenario that was run.
+    pub(crate) fn locate(&mut self, scenario: &Scenario) {
+        self.scenario = scenario.path().map(|path| path.display().to_string());
+        let in_threads = self.threads.iter_mut().map(|thread| &mut thread.step);
+        for place in [&mut self.step, &mut self.culprit].into_iter().chain(in_threads).flatten() {
+            if let Some(step) = walk(&scenario.steps).nth(place.index as usize) {
+                (place.op, place.text) = (step.op.name().to_owned(), step.to_string());
+                (place.line, place.column) = scenario.position(step.at).unzip();
+            }
+        }
+    }
+}

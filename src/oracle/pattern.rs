@@ -1,0 +1,105 @@
+//! The pattern of `fill`. The format's version fixes it, so it must never change.
+
+use crate::scenario::words::Dtype;
+
+/// How a pattern's words become bytes, numbered as the `fill_random` kernel takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    Bits,
+    F32,
+    F64,
+}
+
+impl From<Option<Dtype>> for Flavour {
+    fn from(dtype: Option<Dtype>) -> Self {
+        match dtype {
+            Some(Dtype::F32) => Self::F32,
+            Some(Dtype::F64) => Self::F64,
+            _ => Self::Bits,
+        }
+    }
+}
+
+/// The endless sequence of bytes that a seed stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    pub seed: u64,
+    pub flavour: Flavour,
+}
+
+/// The seed of the `nth` step, from 1, that omits its own. Each thread counts apart, and the main
+/// one is thread 0; the count runs on through rounds and executions.
+pub fn omitted_seed(run_seed: u64, thread: u64, nth: u64) -> u64 {
+    run_seed.wrapping_add(thread << 48).wrapping_add(nth).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[inline(always)]
+fn mix(x: u32) -> u32 {
+    let x = (x ^ x >> 16).wrapping_mul(0x85eb_ca6b);
+    let x = (x ^ x >> 13).wrapping_mul(0xc2b2_ae35);
+    x ^ x >> 16
+}
+
+impl Pattern {
+    /// Writes the pattern's bytes from `offset` on.
+    pub fn write(self, offset: u64, out: &mut [u8]) {
+        let key = mix(self.seed as u32 ^ mix((self.seed >> 32) as u32));
+        write_vectorized(key, self.flavour, offset, out);
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+avx512bw", "x86_64+avx2"))]
+fn write_vectorized(key: u32, flavour: Flavour, offset: u64, out: &mut [u8]) {
+    match flavour {
+        Flavour::Bits => elements(key, offset, out, u32::to_le_bytes),
+        Flavour::F32 => elements(key, offset, out, |word| {
+            ((word as i32 >> 8) as f32 / 8_388_608.0).to_le_bytes()
+        }),
+        Flavour::F64 => elements(key, offset, out, |word| {
+            (f64::from(word as i32) / 2_147_483_648.0).to_le_bytes()
+        }),
+    }
+}
+
+#[inline(always)]
+fn elements<const N: usize>(
+    key: u32,
+    offset: u64,
+    out: &mut [u8],
+    bytes_of: impl Fn(u32) -> [u8; N],
+) {
+    let element =
+        |i: u32| bytes_of(mix(key.wrapping_add(i.wrapping_add(1).wrapping_mul(0x9e37_79b9))));
+    let (mut i, skip) = ((offset / N as u64) as u32, offset as usize % N);
+    let (head, rest) = out.split_at_mut(((N - skip) % N).min(out.len()));
+    if skip > 0 {
+        head.copy_from_slice(&element(i)[skip..][..head.len()]);
+        i = i.wrapping_add(1);
+    }
+    let (whole, tail) = rest.as_chunks_mut::<N>();
+    for bytes in whole {
+        *bytes = element(i);
+        i = i.wrapping_add(1);
+    }
+    tail.copy_from_slice(&element(i)[..tail.len()]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_window_is_part_of_the_same_sequence() {
+        for flavour in [Flavour::Bits, Flavour::F32, Flavour::F64] {
+            let (pattern, mut whole) = (Pattern { seed: 7, flavour }, [0; 40]);
+            pattern.write(0, &mut whole);
+            for (start, length) in
+                (0..20).flat_map(|start| (0..20).map(move |length| (start, length)))
+            {
+                let mut window = vec![0; length];
+                pattern.write(start as u64, &mut window);
+                assert_eq!(window, whole[start..][..length]);
+            }
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! Turns ids into slots and parameters into numbers.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Argument, Axes, Instruction, Line, Plan, Ref, Slot, SlotInfo, UserImage, rules};
+use crate::scenario::words::{Dtype, Word};
+use crate::scenario::{
+    ARGUMENT, Class, Field, FieldSpec, Fields, Name, Offset, Op, Problem, Role, Scenario, Step,
+    Type, Unit, Value, number, walk,
+};
+use crate::text::did_you_mean;
+
+type Lowered<T> = Result<T, Problem>;
+type Scope = FxHashMap<(Class, Name), Slot>;
+
+/// A field that is being lowered.
+#[derive(Clone, Copy)]
+pub(super) struct Given<'a> {
+    step: &'a Step,
+    spec: &'static FieldSpec,
+    value: &'a Value,
+    at: Offset,
+}
+
+impl Given<'_> {
+    fn problem(self, cause: impl std::fmt::Display) -> Problem {
+        Problem::new(self.at, format!("`{}` {cause}", self.spec.name))
+    }
+}
+
+/// The state of lowering one scenario.
+pub struct Lowering<'a> {
+    scenario: &'a Scenario,
+    plan: Plan,
+    outer: Scope,
+    /// The ids of the thread that is being lowered.
+    thread: Option<Scope>,
+    in_loop: bool,
+    /// Whether the creations of the enclosing loop are declared already, in this scope.
+    is_declared: bool,
+    images: FxHashMap<Name, Arc<UserImage>>,
+}
+
+impl<'a> Lowering<'a> {
+    /// Starts on the parameters and files of `scenario`, with none of its steps lowered yet.
+    pub fn new(scenario: &'a Scenario) -> Self {
+        let slots =
+            [Class::Stream, Class::Context].map(|class| SlotInfo { class, name: "default".into() });
+        let plan = Plan { lines: Vec::new(), slots: slots.into() };
+        let (outer, thread, images) = Default::default();
+        Self { scenario, plan, outer, thread, in_loop: false, is_declared: false, images }
+    }
+
+    pub(super) fn finish(mut self) -> Lowered<Plan> {
+        self.plan.lines.reserve(self.scenario.steps.len());
+        self.scenario.steps.iter().try_for_each(|step| self.push(step))?;
+        Ok(self.plan)
+    }
+
+    /// The plan so far.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Lowers one more step, and the steps inside it, onto the end of the plan.
+    pub fn push(&mut self, step: &Step) -> Lowered<()> {
+        let instruction = Instruction::lower(step, self)?;
+        let problem = |cause| Problem::new(step.at, cause);
+        rules::check_fields(&instruction).map_err(problem)?;
+        rules::check_position(step, self.in_loop, self.thread.is_some()).map_err(problem)?;
+        let index = self.plan.lines.len();
+        self.plan.lines.push(Line { instruction, expect: step.expect, bodies: Box::default() });
+        if !step.bodies.is_empty() {
+            let bodies = step.bodies.iter().map(|body| self.body(step.op, body));
+            self.plan.lines[index].bodies = bodies.collect::<Lowered<_>>()?;
+            rules::check_barriers(&self.plan, &self.plan.lines[index]).map_err(problem)?;
+        }
+        Ok(())
+    }
+
+    fn body(&mut self, op: Op, steps: &[Step]) -> Lowered<std::ops::Range<u32>> {
+        let (start, saved) = (self.plan.lines.len() as u32, (self.in_loop, self.is_declared));
+        match op {
+            Op::Parallel => (self.thread, self.is_declared) = (Some(Scope::default()), false),
+            Op::Repeat => self.in_loop = true,
+            _ => {}
+        }
+        if self.in_loop && !std::mem::replace(&mut self.is_declared, true) {
+            self.declare_ahead(steps);
+        }
+        steps.iter().try_for_each(|step| self.push(step))?;
+        (self.in_loop, self.is_declared) = saved;
+        if op == Op::Parallel {
+            self.thread = None;
+        }
+        Ok(start..self.plan.lines.len() as u32)
+    }
+
+    /// In a loop, a step may use what a later one made in the round before.
+    fn declare_ahead(&mut self, steps: &[Step]) {
+        for step in steps.iter().filter(|step| step.op != Op::Parallel) {
+            for (_, class, id) in step.ids().filter(|(role, ..)| *role == Role::Creates) {
+                if self.find(class, id).is_none() {
+                    self.declare(class, id);
+                }
+            }
+            step.bodies.iter().for_each(|body| self.declare_ahead(body));
+        }
+    }
+
+    fn find(&self, class: Class, id: &Name) -> Option<Slot> {
+        let key = (class, id.clone());
+        self.thread.iter().chain([&self.outer]).find_map(|scope| scope.get(&key).copied())
+    }
+
+    fn declare(&mut self, class: Class, id: &Name) -> Slot {
+        let (scope, slots) =
+            (self.thread.as_mut().unwrap_or(&mut self.outer), &mut self.plan.slots);
+        *scope.entry((class, id.clone())).or_insert_with(|| {
+            slots.push(SlotInfo { class, name: id.clone() });
+            Slot(slots.len() as u32 - 1)
+        })
+    }
+
+    fn never_created(&self, class: Class, id: &Name) -> String {
+        let steps = || walk(&self.scenario.steps).flat_map(Step::ids);
+        let created = || steps().filter(|(role, ..)| *role == Role::Creates);
+        let noun = class.noun();
+        match created().filter(|(.., name)| *name == id).min_by_key(|(_, other, _)| *other != class)
+        {
+            Some((_, other, _)) if other != class => {
+                format!("no {noun} `{id}` is ever created; that id names the {}", other.noun())
+            }
+            Some(_) => format!("the {noun} `{id}` is created only later, or in another thread"),
+            None => {
+                let names = created().filter(|(_, other, _)| *other == class).take(1000);
+                let hint = did_you_mean(id, names.map(|(.., name)| name.as_str()));
+                format!("the {noun} `{id}` is never created{hint}")
+            }
+        }
+    }
+
+    pub(super) fn optional<T>(
+        &mut self,
+        step: &Step,
+        index: u8,
+        lower: fn(&mut Self, Given) -> Lowered<T>,
+    ) -> Lowered<Option<T>> {
+        let spec = &step.op.spec().fields[usize::from(index)];
+        let field = step.fields.get(index);
+        field
+            .map(|Field { value, at, .. }| lower(self, Given { step, spec, value, at: *at }))
+            .transpose()
+    }
+
+    pub(super) fn required<T>(
+        &mut self,
+        step: &Step,
+        index: u8,
+        lower: fn(&mut Self, Given) -> Lowered<T>,
+    ) -> Lowered<T> {
+        self.optional(step, index, lower)?.ok_or_else(|| {
+            let name = step.op.spec().fields[usize::from(index)].name;
+            Problem::new(step.at, format!("`{}` lacks `{name}`", step.op.name()))
+        })
+    }
+
+    /// Applies `convert` to a number, or to the parameter that stands for it.
+    fn resolve<T>(
+        &self,
+        given: Given,
+        convert: impl Fn(&Value) -> Result<T, String>,
+    ) -> Lowered<T> {
+        let Value::Param(name) = given.value else {
+            return convert(given.value).map_err(|cause| given.problem(cause));
+        };
+        let params = &self.scenario.params;
+        let value = params.get(name).ok_or_else(|| {
+            let hint = did_you_mean(name, params.keys().map(Name::as_str));
+            given.problem(format_args!(
+                "names the parameter `{name}`, which is not in `params`{hint}"
+            ))
+        })?;
+        convert(value).map_err(|cause| given.problem(format_args!("{cause} (from `${name}`)")))
+    }
+
+    pub(super) fn creates(&mut self, given: Given) -> Lowered<Slot> {
+        let (Type::Id(_, class), id) = (given.spec.holds, self.text(given)?) else {
+            unreachable!()
+        };
+        if class.is_built_in(&id) {
+            return Err(given.problem(format_args!(
+                "cannot be `default`, which is the built-in {}",
+                class.noun()
+            )));
+        }
+        Ok(self.declare(class, &id))
+    }
+
+    pub(super) fn uses(&mut self, given: Given) -> Lowered<Ref> {
+        let Type::Id(_, class) = given.spec.holds else { unreachable!() };
+        let (id, index) = match given.value {
+            Value::Kept(id, value) => {
+                let index =
+                    self.resolve(Given { value, ..given }, |n| number::in_unit(n, Unit::Index))?;
+                (id.clone(), Some(index as i32))
+            }
+            _ => (self.text(given)?, None),
+        };
+        if class.is_built_in(&id) {
+            let slot =
+                if class == Class::Stream { Slot::DEFAULT_STREAM } else { Slot::DEFAULT_CONTEXT };
+            return Ok(Ref { slot, index: None });
+        }
+        let slot = self
+            .find(class, &id)
+            .ok_or_else(|| Problem::new(given.at, self.never_created(class, &id)))?;
+        Ok(Ref { slot, index })
+    }
+
+    pub(super) fn destroys(&mut self, given: Given) -> Lowered<Ref> {
+        match self.uses(given)? {
+            Ref { slot: Slot::DEFAULT_STREAM | Slot::DEFAULT_CONTEXT, .. } => {
+                Err(given.problem("cannot be `default`, which no step creates or destroys"))
+            }
+            created => Ok(created),
+        }
+    }
+
+    pub(super) fn number(&mut self, given: Given) -> Lowered<u64> {
+        let (Type::Number(unit) | Type::Axes(unit)) = given.spec.holds else { unreachable!() };
+        self.resolve(given, |n| number::in_unit(n, unit)).map(|n| n as u64)
+    }
+
+    pub(super) fn axes(&mut self, given: Given) -> Lowered<Axes> {
+        let items = items(given.value);
+        let mut values = [u64::from(given.spec.holds != Type::Axes(Unit::Offset)); 3];
+        for (axis, value) in values.iter_mut().zip(items) {
+            *axis = self.number(Given { value, ..given })?;
+        }
+        Ok(Axes { values, given: items.len() as u8 })
+    }
+
+    pub(super) fn choice<W: Word>(&mut self, given: Given) -> Lowered<W> {
+        W::from_word(&self.text(given)?).ok_or_else(|| given.problem("is none of its choices"))
+    }
+
+    pub(super) fn values(&mut self, given: Given) -> Lowered<Arc<[u8]>> {
+        let dtype = match given.step.get("dtype") {
+            Some(value) => self.choice(Given { value, ..given })?,
+            None => Dtype::default(),
+        };
+        let mut bytes = Vec::new();
+        for value in items(given.value) {
+            let bits = self.resolve(Given { value, ..given }, |n| number::as_dtype(n, dtype))?;
+            bytes.extend(&bits.to_le_bytes()[..dtype.bytes() as usize]);
+        }
+        Ok(bytes.into())
+    }
+
+    pub(super) fn arguments(&mut self, given: Given) -> Lowered<Vec<Argument>> {
+        let argument = |value: &Value| match value {
+            Value::Argument(fields) => self.argument(given, fields),
+            _ => Err(given.problem("must hold typed arguments")),
+        };
+        items(given.value).iter().map(argument).collect()
+    }
+
+    fn argument(&mut self, list: Given, Fields(fields): &Fields) -> Lowered<Argument> {
+        let mut argument = None;
+        let wrong = || list.problem("takes in each argument either one typed number or a `buffer`");
+        for Field { index, value, at } in fields {
+            let given = Given { spec: &ARGUMENT[usize::from(*index)], value, at: *at, ..list };
+            match (given.spec.holds, &mut argument) {
+                (Type::Id(..), None) => {
+                    argument = Some(Argument::Buffer {
+                        buffer: self.uses(given)?,
+                        offset: 0,
+                        is_const: false,
+                    });
+                }
+                (Type::Scalar(dtype), None) => {
+                    let bits = self.resolve(given, |n| number::as_dtype(n, dtype))?;
+                    argument = Some(Argument::Scalar { dtype, bits });
+                }
+                (Type::Number(_), Some(Argument::Buffer { offset, .. })) => {
+                    *offset = self.number(given)?
+                }
+                (Type::Flag, Some(Argument::Buffer { is_const, .. })) => {
+                    *is_const = self.flag(given)?
+                }
+                _ => return Err(wrong()),
+            }
+        }
+        argument.ok_or_else(wrong)
+    }
+
+    pub(super) fn flag(&mut self, given: Given) -> Lowered<bool> {
+        match given.value {
+            Value::Flag(flag) => Ok(*flag),
+            _ => Err(given.problem("must be true or false")),
+        }
+    }
+
+    pub(super) fn text(&mut self, given: Given) -> Lowered<Name> {
+        match given.value {
+            Value::Text(text) => Ok(text.clone()),
+            _ => Err(given.problem("must be a string")),
+        }
+    }
+
+    pub(super) fn file(&mut self, given: Given) -> Lowered<Arc<UserImage>> {
+        let name = self.text(given)?;
+        let file = self.scenario.files.get(&name).ok_or_else(|| given.problem("was not read"))?;
+        Ok(self.images.entry(name).or_insert_with(|| Arc::new(UserImage::new(file))).clone())
+    }
+}
+
+/// A list's items, or a single value as a list of one.
+fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::List(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}

@@ -1,0 +1,82 @@
+//! A scenario lowered to slots and flat instructions. The worker and the C exporter both read it.
+
+mod cursor;
+pub mod instruction;
+mod lower;
+mod operand;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod user_image;
+
+use std::ops::Range;
+
+pub use cursor::{Cursor, Move, common_period};
+pub use instruction::Instruction;
+pub use lower::Lowering;
+pub use operand::{Argument, Axes, Ref, Slot};
+pub use rules::MAX_THREADS;
+pub use user_image::{ImageKind, UserImage};
+
+use crate::driver::Status;
+use crate::scenario::{Class, Name, Scenario, ScenarioError};
+
+/// One step, with its parameters replaced by numbers and its ids by slots.
+#[derive(Debug)]
+pub struct Line {
+    pub instruction: Instruction,
+    /// The error that its call must give.
+    pub expect: Option<Status>,
+    /// The lines inside it: one range for a loop or `every`, and one for each thread.
+    pub bodies: Box<[Range<u32>]>,
+}
+
+/// What a slot stands for. Each thread's own ids have slots of their own.
+#[derive(Clone, Debug)]
+pub struct SlotInfo {
+    pub class: Class,
+    pub name: Name,
+}
+
+/// A well-formed scenario, ready to run. A line's index is its step's index.
+#[derive(Debug)]
+pub struct Plan {
+    pub lines: Vec<Line>,
+    pub slots: Vec<SlotInfo>,
+}
+
+impl Plan {
+    /// Lowers `scenario`, or says why it is ill-formed.
+    pub fn new(scenario: &Scenario) -> Result<Self, ScenarioError> {
+        Lowering::new(scenario).finish().map_err(|problem| scenario.error(problem))
+    }
+
+    /// All of its lines.
+    pub fn whole(&self) -> Range<u32> {
+        0..self.lines.len() as u32
+    }
+
+    /// The index that follows the line at `index` and all that is inside it.
+    pub fn after(&self, index: u32) -> u32 {
+        self.lines[index as usize].bodies.last().map_or(index + 1, |body| body.end)
+    }
+
+    /// The indices of the lines directly in `body`, without those nested further.
+    pub fn children(&self, body: Range<u32>) -> impl Iterator<Item = u32> {
+        let start = body.start;
+        let within = move |index: u32| body.contains(&index).then_some(index);
+        std::iter::successors(within(start), move |&index| within(self.after(index)))
+    }
+
+    /// The size of the buffer that stages filters for the default stream, if any step needs it.
+    /// It is made before the first step, so that it cannot take the address of a freed filter.
+    pub fn staging_bytes(&self) -> Option<u64> {
+        let bytes = self.lines.iter().filter_map(|line| match &line.instruction {
+            Instruction::Convolve(convolve) if convolve.uses_standing_stage() => {
+                Some(convolve.convolution().filter_bytes())
+            }
+            _ => None,
+        });
+        bytes.max()
+    }
+}

@@ -1,0 +1,54 @@
+//! What the fields of a step become in a plan.
+
+use crate::scenario::words::Dtype;
+
+/// Where the resources made under one id are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot(pub u32);
+
+impl Slot {
+    /// The legacy stream.
+    pub const DEFAULT_STREAM: Self = Self(0);
+    /// The worker's own context.
+    pub const DEFAULT_CONTEXT: Self = Self(1);
+}
+
+/// A use of an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ref {
+    pub slot: Slot,
+    /// A position among the slot's live resources: 0 is the oldest and -1 the newest. With none,
+    /// the resource made last, alive or not.
+    pub index: Option<i32>,
+}
+
+/// Up to three numbers, the fastest axis first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axes {
+    /// An omitted axis is 1, or 0 in an origin.
+    pub values: [u64; 3],
+    /// How many were given.
+    pub given: u8,
+}
+
+impl Axes {
+    /// The product of the axes, saturating.
+    pub fn volume(self) -> u64 {
+        self.values.into_iter().fold(1, u64::saturating_mul)
+    }
+}
+
+/// A kernel's argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    Buffer {
+        buffer: Ref,
+        offset: u64,
+        is_const: bool,
+    },
+    /// A number, in the low bytes of `bits`.
+    Scalar {
+        dtype: Dtype,
+        bits: u64,
+    },
+}

@@ -1,0 +1,197 @@
+//! What makes a step ill-formed, whatever has run before it.
+
+use std::ops::Range;
+
+use super::instruction::{Convolve, Side, total_bytes};
+use super::{Axes, ImageKind, Instruction, Line, Plan, UserImage};
+use crate::kernel::Kernel;
+use crate::scenario::words::{Engine, Form, ImageName, Memory, Via};
+use crate::scenario::{Op, Step, Unit};
+use crate::text::did_you_mean;
+
+/// The most threads in one `parallel`.
+pub const MAX_THREADS: usize = 64;
+
+type Checked = Result<(), String>;
+
+fn require(holds: bool, cause: &str) -> Checked {
+    if holds { Ok(()) } else { Err(cause.to_owned()) }
+}
+
+fn fits(bytes: u64) -> Checked {
+    require(Unit::Size.range().contains(&bytes.into()), "the size comes to more than 256 TiB")
+}
+
+pub fn check_fields(instruction: &Instruction) -> Checked {
+    match instruction {
+        Instruction::Alloc(alloc) => {
+            let is_ordered = alloc.stream.is_some() || alloc.pool.is_some();
+            require(
+                !is_ordered || alloc.memory() == Memory::Async,
+                "only `async` memory takes a `stream` or a `pool`",
+            )?;
+            fits(total_bytes(alloc.bytes, alloc.count))
+        }
+        Instruction::ArrayCreate(array) => fits(total_bytes(array.bytes, array.count)),
+        Instruction::BlockAlloc(block) => fits(total_bytes(block.bytes, block.count)),
+        Instruction::AllocPitched(alloc) => fits(alloc.width.saturating_mul(alloc.height)),
+        Instruction::Memset(memset) => {
+            let width = memset.dtype.unwrap_or_default().bytes();
+            require(
+                memset.value >> (8 * width) == 0,
+                "`value` does not fit the element, which is one byte unless `dtype` says otherwise",
+            )?;
+            require(
+                memset.bytes.unwrap_or(0) % width == 0,
+                "`bytes` must be a whole number of elements",
+            )
+        }
+        Instruction::ArrayFill(fill) => {
+            require(fill.value.unwrap_or(0) <= 255, "`value` must fit a byte")
+        }
+        Instruction::Copy2d(copy) => {
+            let axes = [Some(copy.size), copy.from_origin, copy.to_origin];
+            require(
+                axes.iter().flatten().all(|axes| axes.given <= 2),
+                "`copy_2d` has two axes; use `copy_3d`",
+            )?;
+            check_box(copy.size, copy.sides())
+        }
+        Instruction::Copy3d(copy) => check_box(copy.size, copy.sides()),
+        Instruction::ModuleLoad(load) => {
+            check_image(load.image, load.file.as_deref(), load.form, load.via)
+        }
+        Instruction::LibraryLoad(load) => {
+            check_image(load.image, load.file.as_deref(), load.form, None)
+        }
+        Instruction::Launch(launch) => match (launch.function, launch.module, &launch.kernel) {
+            (None, None, Some(name)) if Kernel::named(name).is_none() => {
+                let hint = did_you_mean(name, Kernel::launchable().map(Kernel::name));
+                Err(format!(
+                    "there is no built-in kernel `{name}`{hint}; for your own, give its `module`"
+                ))
+            }
+            (Some(_), None, None) | (None, _, Some(_)) => Ok(()),
+            _ => Err("`launch` takes either a `function`, or a `kernel` with an optional `module`"
+                .to_owned()),
+        },
+        Instruction::Convolve(convolve) => check_convolve(convolve),
+        Instruction::FftPlanCreate(plan) => require(
+            plan.points.volume().saturating_mul(plan.batch.unwrap_or(1)) < 1 << 31,
+            "a plan can have at most 2^31 - 1 points in all",
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn check_box(size: Axes, sides: [Side; 2]) -> Checked {
+    sides.iter().try_for_each(|Side { origin, pitch, height, .. }| {
+        let [x, y, z] = [0, 1, 2].map(|axis| origin[axis] + size.values[axis]);
+        require(x <= *pitch, "a row of the copy ends past its pitch")?;
+        require(y <= *height, "a slice of the copy ends past its height")?;
+        require(*pitch < 1 << 31, "a pitch must be below 2 GiB")?;
+        fits(pitch.saturating_mul(*height).saturating_mul(z))
+    })
+}
+
+fn check_image(
+    image: Option<ImageName>,
+    file: Option<&UserImage>,
+    form: Option<Form>,
+    via: Option<Via>,
+) -> Checked {
+    require(image.is_some() != file.is_some(), "give either a built-in `image` or a `file`")?;
+    require(
+        file.is_none() || form.is_none(),
+        "`form` is for a built-in `image`; a `file` has its own",
+    )?;
+    match file {
+        // By file the driver looks for it, and a scenario may be about what it then says.
+        Some(file) if file.kind == ImageKind::Missing && via != Some(Via::File) => {
+            Err(format!("there is no file `{}`", file.path.to_string_lossy()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_convolve(convolve: &Convolve) -> Checked {
+    let (engine, convolution) = (convolve.chosen_engine(), convolve.convolution());
+    require(
+        convolve.plan.is_none() || engine == Engine::Cufft,
+        "only the `cufft` engine takes a `plan`",
+    )?;
+    let is_staging_given = convolve.staged.is_some() || convolve.slot.is_some();
+    require(
+        !is_staging_given || engine == Engine::Direct,
+        "only the `direct` engine takes `staged` or `slot`",
+    )?;
+    require(
+        convolve.slot.is_none() || convolve.staged != Some(false),
+        "a filter in a `slot` is staged",
+    )?;
+    let points = convolution.batch_bytes(convolution.expanded()) / convolution.dtype.bytes();
+    require(points < 1 << 31, "a convolution can have at most 2^31 - 1 points in all")
+}
+
+pub fn check_position(step: &Step, in_loop: bool, in_thread: bool) -> Checked {
+    use Op::*;
+    match step.op {
+        Every => require(in_loop, "`every` counts the rounds of a `repeat`, and none encloses it"),
+        Barrier => require(in_thread, "`barrier` belongs in a thread of `parallel`"),
+        // Each of these acts on all threads at once, so its outcome would depend on their timing.
+        Parallel | CaptureBegin | CaptureEnd | ContextReset | ContextDestroy | PrimaryRetain
+        | PrimaryRelease | ContextCreate | ArrayCreate | ArrayWrap | ArrayRelease | BlockAlloc
+        | Lock | Unlock | ArrayCollect | ArrayThreshold
+            if in_thread =>
+        {
+            Err(format!(
+                "`{}` cannot stand in a thread; put it before or after `parallel`",
+                step.op.name()
+            ))
+        }
+        Parallel if step.bodies.len() > MAX_THREADS => {
+            Err(format!("the limit is {MAX_THREADS} threads"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Threads that pass different numbers of barriers would wait for ever, and look like a hang.
+pub fn check_barriers(plan: &Plan, line: &Line) -> Checked {
+    if line.instruction.op() != Op::Parallel {
+        return Ok(());
+    }
+    let counts = line.bodies.iter().map(|thread| barriers(plan, thread.clone(), None, 1));
+    let counts: Option<Vec<_>> = counts.collect();
+    let counts =
+        counts.ok_or("a `barrier` cannot depend on the rounds of a loop outside its thread")?;
+    match counts.iter().position(|count| *count != counts[0]) {
+        Some(i) => Err(format!(
+            "thread 1 passes {} barriers, but thread {} passes {}",
+            counts[0],
+            i + 1,
+            counts[i]
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The barriers passed in `body`, which runs on each `period`th of the enclosing loop's `rounds`.
+fn barriers(plan: &Plan, body: Range<u32>, rounds: Option<u64>, period: u64) -> Option<u64> {
+    let runs = rounds.map_or(1, |rounds| rounds / period);
+    plan.children(body).try_fold(0, |sum: u64, index| {
+        let line = &plan.lines[index as usize];
+        let inner = |rounds, period| barriers(plan, line.bodies[0].clone(), rounds, period);
+        Some(sum.saturating_add(match &line.instruction {
+            Instruction::Barrier(_) => runs,
+            Instruction::Repeat(repeat) => inner(Some(repeat.times), 1)?.saturating_mul(runs),
+            Instruction::Every(_) if rounds.is_none() => {
+                inner(None, 1).filter(|&count| count == 0)?
+            }
+            Instruction::Every(every) => {
+                inner(rounds, super::cursor::common_period(period, every.n))?
+            }
+            _ => 0,
+        }))
+    })
+}

@@ -1,0 +1,90 @@
+//! The fields that every command's `--json` has. A command adds its own beside them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::DriverInfo;
+use crate::execute::Outcome;
+use crate::oracle::{Finding, SIGNATURE_VERSION};
+use crate::scenario::ScenarioError;
+
+/// How something ended, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Pass,
+    Fail,
+    /// It could not run.
+    Error,
+}
+
+impl Verdict {
+    /// The verdict of one run.
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome.finding {
+            Some(_) if outcome.failed_to_start() => Self::Error,
+            Some(_) => Self::Fail,
+            None => Self::Pass,
+        }
+    }
+}
+
+/// The common part of a JSON report.
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub verdict: Verdict,
+    /// None if no driver was loaded.
+    pub driver: Option<DriverInfo>,
+    pub executions: u64,
+    pub calls: u64,
+    pub seconds: f64,
+    pub findings: Vec<Finding>,
+    pub signature_version: u32,
+    /// Whether a signal ended the command early.
+    pub interrupted: bool,
+    /// Why it could not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Where the input is wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<ScenarioError>,
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Pass,
+            driver: None,
+            executions: 0,
+            calls: 0,
+            seconds: 0.0,
+            findings: Vec::new(),
+            signature_version: SIGNATURE_VERSION,
+            interrupted: false,
+            error: None,
+            input: None,
+        }
+    }
+}
+
+impl Summary {
+    /// The report of a command that gave no result.
+    pub fn of_error(error: String) -> Self {
+        Self { verdict: Verdict::Error, error: Some(error), ..Self::default() }
+    }
+
+    /// Counts one more run.
+    pub fn add(&mut self, outcome: &Outcome) {
+        self.verdict = self.verdict.max(Verdict::of(outcome));
+        let earlier = self.driver.replace(outcome.driver.clone());
+        if let (Some(earlier), Some(driver)) = (earlier, &mut self.driver) {
+            driver.cufft = driver.cufft.take().or(earlier.cufft);
+            driver.cudnn = driver.cudnn.take().or(earlier.cudnn);
+        }
+        self.executions += outcome.executions;
+        self.calls += outcome.calls;
+        self.seconds += outcome.seconds;
+        self.interrupted |= outcome.interrupted;
+        self.findings.extend(outcome.finding.clone());
+    }
+}

@@ -1,0 +1,260 @@
+//! Reads a scenario from strict JSON, with a position and a cause for whatever is wrong.
+
+use super::clean::{MAX_NESTING, too_deep};
+use super::error::Problem;
+use super::json::{Json, Member};
+use super::spec::{ARGUMENT, FieldSpec, KEPT, Op, Role, Type, Unit};
+use super::step::{Fields, Step, Value};
+use super::{ENV_SWITCHES, FORMAT, Scenario, number};
+use crate::driver::Status;
+use crate::text::{closest, did_you_mean};
+
+type Read<T> = Result<T, Problem>;
+
+const TOP_KEYS: [&str; 9] = [
+    "format",
+    "name",
+    "about",
+    "params",
+    "env",
+    "executions",
+    "may_fault_device",
+    "steps",
+    "$schema",
+];
+
+pub fn scenario(root: Json) -> Read<Scenario> {
+    let members = root.object("a scenario")?;
+    let member = |name| members.iter().find(|member| member.name == name);
+    // First, since a newer format explains any other surprise in the file.
+    member("format").map(|member| format(member.value)).transpose()?;
+    let mut scenario = Scenario::default();
+    for Member { name, key, value } in &members {
+        let what = format!("`{name}`");
+        match &**name {
+            "format" | "$schema" => {}
+            "name" => scenario.name = Some(value.string(&what)?.into()),
+            "about" => scenario.about = Some(value.string(&what)?.into()),
+            "may_fault_device" => scenario.may_fault_device = value.flag(&what)?,
+            "executions" => scenario.executions = Some(whole(*value, name, Unit::Period)?),
+            "steps" => scenario.steps = steps(*value, 0)?,
+            "params" => {
+                for param in value.object(&what)? {
+                    scenario
+                        .params
+                        .insert(param.name.as_ref().into(), literal(param.value, &param.name)?);
+                }
+            }
+            "env" => scenario.env = value.object(&what)?.iter().map(env).collect::<Read<_>>()?,
+            _ => return Err(unknown_key(*key, name, "a scenario", TOP_KEYS.into_iter())),
+        }
+    }
+    match (member("format"), member("steps")) {
+        (None, _) => Err(root.problem(format!("the scenario lacks `\"format\": {FORMAT}`"))),
+        (_, None) => Err(root.problem("the scenario lacks `steps`")),
+        _ => Ok(scenario),
+    }
+}
+
+fn format(json: Json) -> Read<()> {
+    match literal(json, "format")? {
+        Value::Int(n) if n == FORMAT.into() => Ok(()),
+        Value::Int(n) if n > FORMAT.into() => Err(json.problem(format!(
+            "format {n} is newer than this cushake, which reads format {FORMAT}; upgrade cushake"
+        ))),
+        _ => Err(json.problem(format!("there is no format {}; write {FORMAT}", json.text()))),
+    }
+}
+
+fn env(Member { name, key, value }: &Member) -> Read<(String, String)> {
+    if !ENV_SWITCHES.contains(&&**name) {
+        let (hint, list) = (did_you_mean(name, ENV_SWITCHES), ENV_SWITCHES.join(", "));
+        return Err(key.problem(format!("`env` may not set `{name}`{hint}; it takes only {list}")));
+    }
+    let is_number = value.text().starts_with(|c: char| c.is_ascii_digit());
+    let text = if is_number { value.text().into() } else { value.string(name)? };
+    if text.len() > 20 || !text.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(value.problem(format!("`{name}` must be a short word or a number")));
+    }
+    Ok((name.to_string(), text.into()))
+}
+
+fn unknown_key<'a>(
+    key: Json,
+    name: &str,
+    owner: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Problem {
+    let known: Vec<_> = known.collect();
+    key.problem(match closest(name, known.iter().copied()) {
+        Some(meant) => format!("{owner} has no field `{name}` (did you mean `{meant}`?)"),
+        None => format!("{owner} has no field `{name}`; it has {}", known.join(", ")),
+    })
+}
+
+fn steps(json: Json, depth: usize) -> Read<Vec<Step>> {
+    if depth > MAX_NESTING {
+        return Err(json.problem(too_deep()));
+    }
+    json.list("`steps`")?.map(|json| step(json, depth)).collect()
+}
+
+fn step(json: Json, depth: usize) -> Read<Step> {
+    let mut members = json.object("a step")?;
+    let mut take = |name| {
+        let index = members.iter().position(|member| member.name == name);
+        index.map(|index| members.remove(index))
+    };
+    let Some(op) = take("op") else {
+        let near = members.iter().find(|member| closest(&member.name, ["op"]).is_some());
+        return Err(match near {
+            Some(member) => unknown_key(member.key, &member.name, "a step", ["op"].into_iter()),
+            None => json.problem("this step lacks `op`"),
+        });
+    };
+    let mut step = Step { at: json.at(), ..Step::new(self::op(op.value)?) };
+    let (spec, body_key) = (step.op.spec(), step.op.body_key());
+    let (body, expect) = (body_key.and_then(&mut take), take("expect"));
+    step.fields = fields(json, &members, spec.name, spec.fields, &[body_key.unwrap_or("expect")])?;
+    if let Some(Member { value, .. }) = expect {
+        step.expect = Some(status(value)?).filter(|status| *status != Status::SUCCESS);
+        if step.expect.is_some() && body_key.is_some() {
+            let cause = format!(
+                "`{}` makes no call; put `expect` on the step inside it that fails",
+                spec.name
+            );
+            return Err(value.problem(cause));
+        }
+    }
+    step.bodies = match (body_key, body) {
+        (None, _) => Vec::new(),
+        (Some(key), None) => return Err(json.problem(format!("`{}` lacks `{key}`", spec.name))),
+        (Some("steps"), Some(body)) => vec![steps(body.value, depth + 1)?],
+        (_, Some(body)) => body
+            .value
+            .list("`threads`")?
+            .map(|thread| steps(thread, depth + 1))
+            .collect::<Read<_>>()?,
+    };
+    Ok(step)
+}
+
+fn op(json: Json) -> Read<Op> {
+    let name = json.string("`op`")?;
+    Op::named(&name).ok_or_else(|| {
+        let hint = did_you_mean(&name, Op::ALL.iter().map(|op| op.name()));
+        json.problem(format!("there is no op `{name}`{hint}"))
+    })
+}
+
+fn status(json: Json) -> Read<Status> {
+    let name = json.string("`expect`")?;
+    Status::named(&name).ok_or_else(|| {
+        let full = if name.to_uppercase().starts_with("CUDA") { "" } else { "CUDA_ERROR_" };
+        let hint =
+            did_you_mean(&format!("{full}{name}"), Status::NAMED.iter().map(|named| named.1));
+        json.problem(format!("there is no status `{name}`{hint}"))
+    })
+}
+
+fn fields(
+    object: Json,
+    members: &[Member],
+    owner: &str,
+    specs: &[FieldSpec],
+    others: &[&str],
+) -> Read<Fields> {
+    let mut fields = Fields(Vec::with_capacity(members.len()));
+    for Member { name, key, value: json } in members {
+        let Some(index) = specs.iter().position(|spec| spec.name == name) else {
+            let known = specs.iter().map(|spec| spec.name).chain(others.iter().copied());
+            return Err(unknown_key(*key, name, &format!("`{owner}`"), known));
+        };
+        fields.set(index as u8, value(*json, &specs[index])?, json.at());
+    }
+    let mut missing =
+        (0..).zip(specs).filter(|(i, spec)| spec.required && fields.get(*i).is_none());
+    match missing.next() {
+        Some((_, spec)) => Err(object.problem(format!("`{owner}` lacks `{}`", spec.name))),
+        None => Ok(fields),
+    }
+}
+
+fn value(json: Json, spec: &FieldSpec) -> Read<Value> {
+    let name = spec.name;
+    let list =
+        |item: &dyn Fn(Json) -> Read<Value>| json.list(name)?.map(item).collect::<Read<Vec<_>>>();
+    let in_unit = |json: Json, unit| checked(json, name, |n| number::in_unit(n, unit).map(drop));
+    match spec.holds {
+        Type::Id(role, _) if role != Role::Creates && json.text().starts_with('{') => kept(json),
+        Type::Id(..) | Type::Text | Type::File => match json.string(name)? {
+            text if text.is_empty() => Err(json.problem(format!("`{name}` cannot be empty"))),
+            text if text.contains('\0') && !matches!(spec.holds, Type::Id(..)) => {
+                Err(json.problem(format!("`{name}` cannot hold a NUL character")))
+            }
+            text => Ok(text.as_ref().into()),
+        },
+        Type::Axes(unit) if json.text().starts_with('[') => {
+            match list(&|item| in_unit(item, unit))? {
+                axes if (1..=3).contains(&axes.len()) => Ok(Value::List(axes)),
+                _ => Err(json.problem(format!("`{name}` takes one to three numbers"))),
+            }
+        }
+        Type::Number(unit) | Type::Axes(unit) => in_unit(json, unit),
+        Type::Scalar(dtype) => checked(json, name, |n| number::as_dtype(n, dtype).map(drop)),
+        Type::Values => list(&|item| checked(item, name, |_| Ok(()))).map(Value::List),
+        Type::Arguments => list(&|item| {
+            let members = item.object("an argument, such as {\"u32\": 7},")?;
+            fields(item, &members, "args", ARGUMENT, &[]).map(Value::Argument)
+        })
+        .map(Value::List),
+        Type::Flag => json.flag(name).map(Value::Flag),
+        Type::Choice(words) => {
+            let text = json.string(name)?;
+            let word =
+                words.iter().find(|word| word.eq_ignore_ascii_case(&text)).ok_or_else(|| {
+                    let (hint, words) =
+                        (did_you_mean(&text, words.iter().copied()), words.join(", "));
+                    json.problem(format!("`{name}` cannot be `{text}`{hint}; it is one of {words}"))
+                });
+            word.map(|&word| word.into())
+        }
+    }
+}
+
+fn kept(json: Json) -> Read<Value> {
+    let Fields(parts) = fields(json, &json.object("an id")?, "a kept id", KEPT, &[])?;
+    match (&parts[0].value, &parts[1].value) {
+        (Value::Text(id), index) => Ok(Value::Kept(id.clone(), Box::new(index.clone()))),
+        _ => unreachable!("`kept` is a required text"),
+    }
+}
+
+/// A parameter's name, or a number that passes `check`.
+fn checked(json: Json, name: &str, check: impl Fn(&Value) -> Result<(), String>) -> Read<Value> {
+    if json.text().starts_with('"')
+        && let Some(param) = json.string(name)?.strip_prefix('$')
+    {
+        return Ok(Value::Param(param.into()));
+    }
+    let number = literal(json, name)?;
+    check(&number).map_err(|cause| json.problem(format!("`{name}` {cause}")))?;
+    Ok(number)
+}
+
+fn literal(json: Json, name: &str) -> Read<Value> {
+    if let Ok(plain) = json.text().parse::<u64>() {
+        return Ok(plain.into());
+    }
+    let text = match json.text().as_bytes()[0] {
+        b'"' => json.string(name)?,
+        b'-' | b'0'..=b'9' => json.text().into(),
+        _ => return Err(json.mismatch(&format!("`{name}`"), "a number")),
+    };
+    number::parse(&text).map_err(|cause| json.problem(format!("`{name}`: {cause}")))
+}
+
+fn whole(json: Json, name: &str, unit: Unit) -> Read<u64> {
+    let number = number::in_unit(&literal(json, name)?, unit);
+    number.map(|n| n as u64).map_err(|cause| json.problem(format!("`{name}` {cause}")))
+}

@@ -1,0 +1,129 @@
+//! The JSON Schema for editors, and the reference of steps, both from the steps' declarations.
+
+use std::fmt::Write;
+
+use serde_json::{Map, Value, json};
+
+use super::spec::{ARGUMENT, FieldSpec, KEPT, Op, Role, Type};
+use super::{ENV_SWITCHES, FORMAT};
+use crate::driver::Status;
+
+/// A JSON Schema (draft 7) for scenario files.
+pub fn schema() -> Value {
+    let ops: Vec<_> = Op::ALL.iter().map(|op| op.name()).collect();
+    let statuses: Vec<_> = Status::NAMED.iter().map(|(_, name)| name).collect();
+    let cases = Op::ALL.iter().map(|&op| {
+        json!({"if": {"properties": {"op": {"const": op.name()}}, "required": ["op"]}, "then": step(op)})
+    });
+    let env = ENV_SWITCHES.map(|name| (name.to_owned(), json!({"type": ["string", "integer"]})));
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "cushake scenario",
+        "type": "object",
+        "required": ["format", "steps"],
+        "additionalProperties": false,
+        "properties": {
+            "$schema": {"type": "string"},
+            "format": {"const": FORMAT},
+            "name": {"type": "string"},
+            "about": {"type": "string"},
+            "params": {"type": "object", "additionalProperties": reference_to("number")},
+            "env": {"type": "object", "properties": Map::from_iter(env), "additionalProperties": false},
+            "executions": {"type": ["integer", "string"], "minimum": 1, "description": "The default for --times."},
+            "may_fault_device": {"type": "boolean", "description": "Keeps the scenario off real GPUs."},
+            "steps": reference_to("steps"),
+        },
+        "definitions": {
+            "number": {"type": ["number", "string"], "description": "Such as 4096, \"4 KiB\" or \"$param\"."},
+            "status": {"enum": statuses, "description": "The error that the call must give."},
+            "kept": object(KEPT),
+            "steps": {"type": "array", "items": reference_to("step")},
+            "step": {
+                "type": "object",
+                "required": ["op"],
+                "properties": {"op": {"enum": ops}},
+                "allOf": cases.collect::<Vec<_>>(),
+            },
+        },
+    })
+}
+
+fn reference_to(definition: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{definition}")})
+}
+
+fn step(op: Op) -> Value {
+    let mut step = object(op.spec().fields);
+    step["description"] = op.spec().about.into();
+    step["properties"]["op"] = json!({"description": op.spec().about});
+    let Some(key) = op.body_key() else {
+        step["properties"]["expect"] = reference_to("status");
+        return step;
+    };
+    step["properties"][key] = match op {
+        Op::Parallel => json!({"type": "array", "items": reference_to("steps")}),
+        _ => reference_to("steps"),
+    };
+    step["required"].as_array_mut().expect("a list").push(key.into());
+    step
+}
+
+fn object(specs: &[FieldSpec]) -> Value {
+    let properties = specs.iter().map(|spec| {
+        let mut field = field(spec.holds);
+        field["description"] = spec.about.into();
+        (spec.name.to_owned(), field)
+    });
+    let required: Vec<_> =
+        specs.iter().filter(|spec| spec.required).map(|spec| spec.name).collect();
+    json!({
+        "type": "object",
+        "properties": Map::from_iter(properties),
+        "required": required,
+        "additionalProperties": false,
+    })
+}
+
+fn field(holds: Type) -> Value {
+    match holds {
+        Type::Id(Role::Creates, _) | Type::Text | Type::File => {
+            json!({"type": "string", "minLength": 1})
+        }
+        Type::Id(..) => json!({"anyOf": [field(Type::Text), reference_to("kept")]}),
+        Type::Number(unit) => {
+            json!({"type": ["integer", "string"], "minimum": *unit.range().start() as i64})
+        }
+        Type::Axes(unit) => {
+            let number = field(Type::Number(unit));
+            json!({"anyOf": [number, {"type": "array", "items": number, "minItems": 1, "maxItems": 3}]})
+        }
+        Type::Scalar(_) => json!({"type": ["number", "string"]}),
+        Type::Values => json!({"type": "array", "items": reference_to("number")}),
+        Type::Arguments => json!({"type": "array", "items": object(ARGUMENT)}),
+        Type::Choice(words) => json!({"enum": words}),
+        Type::Flag => json!({"type": "boolean"}),
+    }
+}
+
+/// The Markdown of `docs/steps.md`.
+pub fn reference() -> String {
+    let mut page =
+        "# Steps\n\nA field with `?` is optional, and the first word of a choice is its default. \
+        [The format](format.md) has the rules that all steps share.\n\n\
+        | `op` | What it does | Fields |\n|---|---|---|\n"
+            .to_owned();
+    for op in Op::ALL {
+        let describe = |spec: &FieldSpec| {
+            let words = match spec.holds {
+                Type::Choice(words) => format!(" `{}`", words.join("`, `")),
+                _ => String::new(),
+            };
+            format!("`{}{}` {}{words}", spec.name, if spec.required { "" } else { "?" }, spec.about)
+        };
+        let body = op.body_key().map(|key| format!("`{key}`"));
+        let fields: Vec<_> = op.spec().fields.iter().map(describe).chain(body).collect();
+        let _ =
+            writeln!(page, "| `{}` | {} | {} |", op.name(), op.spec().about, fields.join("<br>"));
+    }
+    page
+}

@@ -1,0 +1,237 @@
+//! What each step's fields hold: which ids it creates, uses and destroys, and which numbers it has.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use super::words::{self, Word};
+
+/// A kind of resource. Each has its own set of ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Class {
+    Buffer,
+    Stream,
+    Event,
+    Module,
+    Library,
+    Function,
+    Context,
+    Pool,
+    Range,
+    Physical,
+    Graph,
+    GraphExec,
+    FftPlan,
+}
+
+impl Class {
+    /// How many there are.
+    pub const COUNT: usize = Self::FftPlan as usize + 1;
+
+    /// What messages call it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Buffer => "buffer",
+            Self::Stream => "stream",
+            Self::Event => "event",
+            Self::Module => "module",
+            Self::Library => "library",
+            Self::Function => "function",
+            Self::Context => "context",
+            Self::Pool => "pool",
+            Self::Range => "address range",
+            Self::Physical => "physical handle",
+            Self::Graph => "graph",
+            Self::GraphExec => "executable graph",
+            Self::FftPlan => "FFT plan",
+        }
+    }
+
+    /// Whether `id` is the legacy stream or the worker's context, which no step creates.
+    pub fn is_built_in(self, id: &str) -> bool {
+        matches!(self, Self::Stream | Self::Context) && id == "default"
+    }
+}
+
+/// What a step does with the resource that an id names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Creates,
+    Uses,
+    Destroys,
+}
+
+/// What a whole number means, which sets its range and how it shrinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Bytes.
+    Size,
+    /// A position, from 0.
+    Offset,
+    /// A length that cannot be 0.
+    Extent,
+    /// A multiplier.
+    Count,
+    /// A launch's dimension.
+    Shape,
+    /// Repetitions.
+    Rounds,
+    /// Rounds from one occurrence to the next.
+    Period,
+    /// A value that is stored in memory.
+    Data,
+    /// A pattern's seed.
+    Seed,
+    /// A position among kept resources: 0 is the oldest and -1 the newest.
+    Index,
+}
+
+impl Unit {
+    /// The values that a scenario may give. Sizes stop at 256 TiB, so that sums of them cannot overflow.
+    pub fn range(self) -> RangeInclusive<i128> {
+        match self {
+            Self::Size | Self::Offset | Self::Count => 0..=1 << 48,
+            Self::Extent => 1..=1 << 48,
+            Self::Shape | Self::Data => 0..=u32::MAX.into(),
+            Self::Rounds | Self::Seed => 0..=u64::MAX.into(),
+            Self::Period => 1..=u64::MAX.into(),
+            Self::Index => i32::MIN.into()..=i32::MAX.into(),
+        }
+    }
+}
+
+/// What a field holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    /// A name, or for a use `{"kept": name, "index": n}`.
+    Id(Role, Class),
+    Number(Unit),
+    /// One number, or a list of up to three.
+    Axes(Unit),
+    /// A number of this type.
+    Scalar(words::Dtype),
+    /// A list of numbers, typed by the step.
+    Values,
+    /// A list of objects with the fields of [`ARGUMENT`].
+    Arguments,
+    Choice(&'static [&'static str]),
+    Flag,
+    Text,
+    /// A path, relative to the scenario.
+    File,
+}
+
+/// A field of a step, or of a kernel's argument.
+#[derive(Debug, PartialEq)]
+pub struct FieldSpec {
+    pub name: &'static str,
+    pub holds: Type,
+    pub required: bool,
+    pub about: &'static str,
+}
+
+/// A step's spelling and fields, the required ones first.
+#[derive(Debug)]
+pub struct StepSpec {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub fields: &'static [FieldSpec],
+}
+
+const fn optional(name: &'static str, holds: Type, about: &'static str) -> FieldSpec {
+    FieldSpec { name, holds, required: false, about }
+}
+
+const fn scalar(dtype: words::Dtype) -> FieldSpec {
+    optional(words::Dtype::WORDS[dtype as usize], Type::Scalar(dtype), "A number of this type.")
+}
+
+/// The fields of a kernel's argument: a buffer, or exactly one typed number.
+pub static ARGUMENT: &[FieldSpec] = &[
+    optional("buffer", Type::Id(Role::Uses, Class::Buffer), "A buffer's device pointer."),
+    optional("offset", Type::Number(Unit::Offset), "Bytes added to that pointer."),
+    optional("const", Type::Flag, "Promises that a user's kernel only reads the buffer."),
+    scalar(words::Dtype::U8),
+    scalar(words::Dtype::U16),
+    scalar(words::Dtype::U32),
+    scalar(words::Dtype::U64),
+    scalar(words::Dtype::I8),
+    scalar(words::Dtype::I16),
+    scalar(words::Dtype::I32),
+    scalar(words::Dtype::I64),
+    scalar(words::Dtype::F32),
+    scalar(words::Dtype::F64),
+];
+
+/// The fields of a reference to a kept resource.
+pub(super) static KEPT: &[FieldSpec] = &[
+    FieldSpec { name: "kept", holds: Type::Text, required: true, about: "The id." },
+    FieldSpec {
+        name: "index",
+        holds: Type::Number(Unit::Index),
+        required: true,
+        about: "0 is the oldest that is still alive, and -1 the newest.",
+    },
+];
+
+#[rustfmt::skip]
+macro_rules! holds {
+    (creates($class:ident)) => { Type::Id(Role::Creates, Class::$class) };
+    (uses($class:ident)) => { Type::Id(Role::Uses, Class::$class) };
+    (destroys($class:ident)) => { Type::Id(Role::Destroys, Class::$class) };
+    (number($unit:ident)) => { Type::Number(Unit::$unit) };
+    (axes($unit:ident)) => { Type::Axes(Unit::$unit) };
+    (choice($words:ident)) => { Type::Choice(words::$words::WORDS) };
+    (values()) => { Type::Values };
+    (arguments()) => { Type::Arguments };
+    (flag()) => { Type::Flag };
+    (text()) => { Type::Text };
+    (file()) => { Type::File };
+}
+
+macro_rules! define_ops {
+    ($($op:ident $name:literal $about:literal
+        { $($required:ident: $r_kind:ident $r_args:tt $r_about:literal,)* }
+        { $($optional:ident: $o_kind:ident $o_args:tt $o_about:literal,)* })*) => {
+        /// A kind of step.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Op { $(#[doc = $about] $op),* }
+
+        impl Op {
+            /// Every kind, indexed by its discriminant.
+            pub const ALL: &[Op] = &[$(Op::$op),*];
+        }
+
+        static SPECS: &[StepSpec] = &[$(StepSpec { name: $name, about: $about, fields: &[
+            $(FieldSpec { name: stringify!($required), holds: holds!($r_kind $r_args), required: true, about: $r_about },)*
+            $(optional(stringify!($optional), holds!($o_kind $o_args), $o_about),)*
+        ]}),*];
+    };
+}
+super::with_steps!(define_ops);
+
+impl Op {
+    /// Its spelling and fields.
+    pub fn spec(self) -> &'static StepSpec {
+        &SPECS[self as usize]
+    }
+
+    /// Its `op` in a file.
+    pub fn name(self) -> &'static str {
+        self.spec().name
+    }
+
+    /// Finds a kind by its `op`, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|op| op.name().eq_ignore_ascii_case(name))
+    }
+
+    /// The key under which it holds other steps, if it does.
+    pub fn body_key(self) -> Option<&'static str> {
+        match self {
+            Self::Repeat | Self::Every => Some("steps"),
+            Self::Parallel => Some("threads"),
+            _ => None,
+        }
+    }
+}

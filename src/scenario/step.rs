@@ -1,0 +1,262 @@
+//! A step as data, with access to its ids and numbers that needs no code for each kind.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::spec::{ARGUMENT, Class, FieldSpec, KEPT, Op, Role, Type};
+use crate::driver::Status;
+
+/// An id, a parameter's name or a word.
+pub type Name = SmolStr;
+
+/// A byte offset into the file that something was read from. It plays no part in equality.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offset(pub(super) Option<u32>);
+
+impl PartialEq for Offset {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// The value of a field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Value {
+    Int(i128),
+    /// A number that is not whole, or too large to be held as one.
+    Real(f64),
+    /// `"$name"`.
+    Param(Name),
+    /// An id, a word, a kernel's name or a path.
+    Text(Name),
+    /// An id and an index among its live resources.
+    Kept(Name, Box<Value>),
+    Flag(bool),
+    List(Vec<Value>),
+    /// A kernel's argument.
+    Argument(Fields),
+}
+
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        Self::Int(number.into())
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Name> for Value {
+    fn from(text: Name) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
+    }
+}
+
+impl Value {
+    /// A kernel's argument with these fields of [`ARGUMENT`].
+    pub fn argument(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        let mut argument = Fields::default();
+        for (name, value) in fields {
+            argument.set(position(ARGUMENT, name), value, Offset::default());
+        }
+        Self::Argument(argument)
+    }
+}
+
+/// A field that is present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// Its position among the specs of its step or argument.
+    pub index: u8,
+    pub value: Value,
+    #[serde(skip)]
+    pub at: Offset,
+}
+
+/// The fields that are present, in the order of their specs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fields(pub Vec<Field>);
+
+impl Fields {
+    /// The field at this position among the specs.
+    pub fn get(&self, index: u8) -> Option<&Field> {
+        self.0.iter().find(|field| field.index == index)
+    }
+
+    pub(super) fn set(&mut self, index: u8, value: Value, at: Offset) {
+        let field = Field { index, value, at };
+        match self.0.binary_search_by_key(&index, |field| field.index) {
+            Ok(i) => self.0[i] = field,
+            Err(i) => self.0.insert(i, field),
+        }
+    }
+}
+
+fn position(specs: &[FieldSpec], name: &str) -> u8 {
+    let index = specs.iter().position(|spec| spec.name == name);
+    index.unwrap_or_else(|| panic!("there is no field `{name}`")) as u8
+}
+
+/// One step of a scenario.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub op: Op,
+    pub fields: Fields,
+    /// The error that the step's call must give.
+    pub expect: Option<Status>,
+    /// One list for `repeat` and `every`, one for each thread of `parallel`, and otherwise none.
+    pub bodies: Vec<Vec<Step>>,
+    #[serde(skip)]
+    pub at: Offset,
+}
+
+/// Defines a walk over every single value in some fields, shared or mutable.
+macro_rules! leaf_walker {
+    ($walk:ident $($mutable:ident)?) => {
+        fn $walk<'a>(
+            spec: &'static FieldSpec,
+            value: &'a $($mutable)? Value,
+            visit: &mut impl FnMut(&'static FieldSpec, &'a $($mutable)? Value),
+        ) {
+            match value {
+                Value::List(items) => {
+                    for item in items {
+                        $walk(spec, item, visit);
+                    }
+                }
+                Value::Argument(fields) => {
+                    for field in & $($mutable)? fields.0 {
+                        $walk(&ARGUMENT[usize::from(field.index)], & $($mutable)? field.value, visit);
+                    }
+                }
+                leaf => visit(spec, leaf),
+            }
+        }
+    };
+}
+leaf_walker!(leaves);
+leaf_walker!(leaves_mut mut);
+
+impl Step {
+    /// A step with no fields yet.
+    pub fn new(op: Op) -> Self {
+        let (fields, bodies, at) = Default::default();
+        Self { op, fields, expect: None, bodies, at }
+    }
+
+    /// `repeat` around `steps`.
+    pub fn repeat(times: u64, steps: Vec<Step>) -> Self {
+        Self { bodies: vec![steps], ..Self::new(Op::Repeat).with("times", times) }
+    }
+
+    /// The same step with a field set. Panics if this kind has no such field.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Sets a field. Panics if this kind has no such field.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.fields.set(position(self.op.spec().fields, name), value.into(), Offset::default());
+    }
+
+    /// A field's value, if this kind has it and it is present.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.present().find(|(spec, _)| spec.name == name).map(|(_, value)| value)
+    }
+
+    /// Removes a field, if it is present.
+    pub fn remove(&mut self, name: &str) {
+        let specs = self.op.spec().fields;
+        self.fields.0.retain(|field| specs[usize::from(field.index)].name != name);
+    }
+
+    /// The fields that are present, with their specs.
+    pub fn present(&self) -> impl Iterator<Item = (&'static FieldSpec, &Value)> {
+        let specs = self.op.spec().fields;
+        self.fields.0.iter().map(move |field| (&specs[usize::from(field.index)], &field.value))
+    }
+
+    /// Every single value of this step, lists and arguments opened, and its bodies left out.
+    pub fn leaves(&self) -> Vec<(&'static FieldSpec, &Value)> {
+        let mut found = Vec::new();
+        for (spec, value) in self.present() {
+            leaves(spec, value, &mut |spec, leaf| found.push((spec, leaf)));
+        }
+        found
+    }
+
+    /// The same, to change them.
+    pub fn leaves_mut(&mut self) -> Vec<(&'static FieldSpec, &mut Value)> {
+        let (specs, mut found) = (self.op.spec().fields, Vec::new());
+        for field in &mut self.fields.0 {
+            let spec = &specs[usize::from(field.index)];
+            leaves_mut(spec, &mut field.value, &mut |spec, leaf| found.push((spec, leaf)));
+        }
+        found
+    }
+
+    /// The ids that it creates, uses and destroys, without the built-in `default`.
+    pub fn ids(&self) -> impl Iterator<Item = (Role, Class, &Name)> {
+        self.leaves().into_iter().filter_map(|leaf| match leaf {
+            (
+                &FieldSpec { holds: Type::Id(role, class), .. },
+                Value::Text(id) | Value::Kept(id, _),
+            ) => (!class.is_built_in(id)).then_some((role, class, id)),
+            _ => None,
+        })
+    }
+
+    /// The same, to rename them.
+    pub fn ids_mut(&mut self) -> impl Iterator<Item = (Role, Class, &mut Name)> {
+        self.leaves_mut().into_iter().filter_map(|leaf| match leaf {
+            (
+                &FieldSpec { holds: Type::Id(role, class), .. },
+                Value::Text(id) | Value::Kept(id, _),
+            ) => (!class.is_built_in(id)).then_some((role, class, id)),
+            _ => None,
+        })
+    }
+
+    /// Its numbers and parameter references, the indices of kept resources among them.
+    pub fn numbers_mut(&mut self) -> impl Iterator<Item = (&'static FieldSpec, &mut Value)> {
+        self.leaves_mut().into_iter().filter_map(|(spec, value)| match value {
+            Value::Kept(_, index) => Some((&KEPT[1], &mut **index)),
+            Value::Int(_) | Value::Real(_) | Value::Param(_) => Some((spec, value)),
+            _ => None,
+        })
+    }
+}
+
+/// Every step in `steps` and inside them, in the order of the file. A step's position in this
+/// order is its *index*, by which plans and findings name it.
+pub fn walk(steps: &[Step]) -> impl Iterator<Item = &Step> {
+    let mut open = vec![steps.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(step) = open.last_mut()?.next() {
+                open.extend(step.bodies.iter().rev().map(|body| body.iter()));
+                return Some(step);
+            }
+            open.pop();
+        }
+    })
+}
+
+/// Calls `visit` on every step in the same order, each before those inside it.
+pub fn walk_mut(steps: &mut [Step], visit: &mut impl FnMut(&mut Step)) {
+    for step in steps {
+        visit(step);
+        step.bodies.iter_mut().for_each(|body| walk_mut(body, visit));
+    }
+}

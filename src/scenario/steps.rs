@@ -1,0 +1,308 @@
+//! Every step, declared once. The reader, writer, schema, reference, plan and minimizer all follow
+//! from this list.
+
+/// Hands every step to the macro `$then`, as `Name "op" "about" { required } { optional }`.
+///
+/// A field is `name: kind(…) "about"`. `spec.rs` says what each kind accepts, and
+/// `plan/instruction.rs` what it becomes.
+macro_rules! with_steps {
+    ($then:ident) => { $then! {
+        Alloc "alloc" "Allocates a buffer: `cuMemAlloc_v2`, no call for `host`, `cuMemHostAlloc`, or `cuMemAllocAsync`." {
+            id: creates(Buffer) "The buffer.",
+            bytes: number(Size) "Its size.",
+        } {
+            count: number(Count) "Multiplies `bytes`, as in `calloc`.",
+            kind: choice(Memory) "Where it lives.",
+            stream: uses(Stream) "The stream that orders `async` memory.",
+            pool: uses(Pool) "Takes `async` memory from this pool, by `cuMemAllocFromPoolAsync`.",
+        }
+        AllocPitched "alloc_pitched" "`cuMemAllocPitch_v2`. Only `fill`, `check`, `copy_2d`, `copy_3d` and `free` take the buffer." {
+            id: creates(Buffer) "The buffer.",
+            width: number(Extent) "The bytes in a row.",
+            height: number(Extent) "The rows.",
+        } {}
+        Free "free" "Frees a buffer by the call for its kind. A raw block goes back to the array pool." {
+            id: destroys(Buffer) "The buffer.",
+        } {
+            stream: uses(Stream) "The stream that orders the free of `async` memory.",
+            offset: number(Offset) "Frees an interior pointer, which is a mistake.",
+        }
+        Fill "fill" "Writes the seeded pattern, or uploads it by `cuMemcpyHtoD_v2`." {
+            id: uses(Buffer) "The buffer.",
+        } {
+            seed: number(Seed) "If omitted, a new one each time.",
+            dtype: choice(Dtype) "Floats lie in [-1, 1); integers are raw bits.",
+        }
+        Write "write" "Writes the given numbers, or uploads them by `cuMemcpyHtoD_v2`." {
+            id: uses(Buffer) "The buffer.",
+            values: values() "The numbers.",
+        } {
+            dtype: choice(Dtype) "Their type.",
+            offset: number(Offset) "Where they go, in bytes.",
+        }
+        Memset "memset" "`cuMemsetD8_v2` or its 16-bit, 32-bit or asynchronous form." {
+            id: uses(Buffer) "The buffer.",
+            value: number(Data) "What each element becomes.",
+        } {
+            offset: number(Offset) "The first byte.",
+            bytes: number(Size) "How many bytes; by default the rest.",
+            dtype: choice(Element) "The element's width.",
+            stream: uses(Stream) "Makes the call asynchronous.",
+        }
+        Copy "copy" "`cuMemcpyHtoD_v2`, `DtoH` or `DtoD`, by the buffers' kinds. Host to host is `memcpy`, or `cuMemcpyAsync`." {
+            from: uses(Buffer) "The source.",
+            to: uses(Buffer) "The destination.",
+        } {
+            bytes: number(Size) "How many bytes; by default the rest of the source.",
+            from_offset: number(Offset) "The first byte read.",
+            to_offset: number(Offset) "The first byte written.",
+            stream: uses(Stream) "Makes the call asynchronous.",
+        }
+        Copy2d "copy_2d" "Copies a rectangle: `cuMemcpy2D_v2`, or `cuMemcpy3D_v2` within the device where the driver did not choose both pitches." {
+            from: uses(Buffer) "The source.",
+            to: uses(Buffer) "The destination.",
+            size: axes(Extent) "Bytes in a row, and rows.",
+        } {
+            from_origin: axes(Offset) "The first byte and row read.",
+            to_origin: axes(Offset) "The first byte and row written.",
+            from_pitch: number(Extent) "Bytes from one row to the next; by default just enough.",
+            to_pitch: number(Extent) "The same for the destination.",
+            stream: uses(Stream) "Makes the call asynchronous.",
+        }
+        Copy3d "copy_3d" "Copies a box: `cuMemcpy3D_v2`." {
+            from: uses(Buffer) "The source.",
+            to: uses(Buffer) "The destination.",
+            size: axes(Extent) "Bytes in a row, rows, and slices.",
+        } {
+            from_origin: axes(Offset) "The first byte, row and slice read.",
+            to_origin: axes(Offset) "The first byte, row and slice written.",
+            from_pitch: number(Extent) "Bytes from one row to the next; by default just enough.",
+            to_pitch: number(Extent) "The same for the destination.",
+            from_height: number(Extent) "Rows from one slice to the next; by default just enough.",
+            to_height: number(Extent) "The same for the destination.",
+            stream: uses(Stream) "Makes the call asynchronous.",
+        }
+        Check "check" "Reads the buffer back by `cuMemcpyDtoH_v2`, and compares every byte that the model knows." {
+            id: uses(Buffer) "The buffer.",
+        } {}
+        HostRegister "host_register" "Page-locks a `host` buffer and gives it a device pointer: `cuMemHostRegister_v2`." {
+            id: uses(Buffer) "The buffer.",
+        } {
+            offset: number(Offset) "The first byte of the range.",
+            bytes: number(Size) "Its size; by default the rest.",
+        }
+        HostUnregister "host_unregister" "`cuMemHostUnregister`." {
+            id: uses(Buffer) "The buffer.",
+        } {
+            offset: number(Offset) "Where the range starts; by default the newest one.",
+        }
+        PointerQuery "pointer_query" "Checks what `cuPointerGetAttribute` and, for device memory, `cuMemGetAddressRange_v2` say." {
+            id: uses(Buffer) "The buffer.",
+        } {
+            offset: number(Offset) "The byte asked about.",
+        }
+
+        StreamCreate "stream_create" "`cuStreamCreate`." {
+            id: creates(Stream) "The stream.",
+        } {
+            blocking: flag() "Whether it orders against the default stream; true if omitted.",
+        }
+        StreamDestroy "stream_destroy" "`cuStreamDestroy_v2`." { id: destroys(Stream) "The stream.", } {}
+        StreamSync "stream_sync" "`cuStreamSynchronize`." { id: uses(Stream) "The stream.", } {}
+        StreamPoll "stream_poll" "Calls `cuStreamQuery` until the stream is done." { id: uses(Stream) "The stream.", } {}
+        EventCreate "event_create" "`cuEventCreate`." { id: creates(Event) "The event.", } {}
+        EventDestroy "event_destroy" "`cuEventDestroy_v2`." { id: destroys(Event) "The event.", } {}
+        EventRecord "event_record" "`cuEventRecord`." {
+            id: uses(Event) "The event.",
+        } {
+            stream: uses(Stream) "The stream that it marks.",
+        }
+        EventWait "event_wait" "`cuStreamWaitEvent`." {
+            id: uses(Event) "The event.",
+        } {
+            stream: uses(Stream) "The stream that waits.",
+        }
+        EventSync "event_sync" "`cuEventSynchronize`." { id: uses(Event) "The event.", } {}
+        EventPoll "event_poll" "Calls `cuEventQuery` until the event is done." { id: uses(Event) "The event.", } {}
+        EventElapsed "event_elapsed" "`cuEventElapsedTime`." {
+            from: uses(Event) "The earlier event.",
+            to: uses(Event) "The later event.",
+        } {}
+        Sync "sync" "`cuCtxSynchronize`." {} {}
+
+        ModuleLoad "module_load" "`cuModuleLoadData` or `cuModuleLoad`, of either `image` or `file`." {
+            id: creates(Module) "The module.",
+        } {
+            image: choice(ImageName) "A built-in image.",
+            file: file() "A PTX, cubin or fatbin file, relative to the scenario.",
+            form: choice(Form) "The form of a built-in image.",
+            via: choice(Via) "How the driver gets it.",
+        }
+        ModuleUnload "module_unload" "`cuModuleUnload`." { id: destroys(Module) "The module.", } {}
+        FunctionGet "function_get" "`cuModuleGetFunction`." {
+            id: creates(Function) "The function.",
+            module: uses(Module) "Its module.",
+            name: text() "The kernel's name.",
+        } {}
+        GlobalGet "global_get" "Gives a module's global or constant variable as a buffer: `cuModuleGetGlobal_v2`." {
+            id: creates(Buffer) "The buffer.",
+            module: uses(Module) "Its module.",
+            name: text() "The variable's name.",
+            bytes: number(Size) "Its size.",
+        } {}
+        LibraryLoad "library_load" "`cuLibraryLoadData`, of either `image` or `file`." {
+            id: creates(Library) "The library.",
+        } {
+            image: choice(ImageName) "A built-in image.",
+            file: file() "A PTX, cubin or fatbin file, relative to the scenario.",
+            form: choice(Form) "The form of a built-in image.",
+        }
+        LibraryUnload "library_unload" "`cuLibraryUnload`." { id: destroys(Library) "The library.", } {}
+        KernelGet "kernel_get" "`cuLibraryGetKernel`, then `cuKernelGetFunction` in the current context." {
+            id: creates(Function) "The function.",
+            library: uses(Library) "Its library.",
+            name: text() "The kernel's name.",
+        } {}
+        Launch "launch" "`cuLaunchKernel`, of a `function`, of a `kernel` in a `module`, or of a built-in `kernel`." {} {
+            function: uses(Function) "A function that was looked up.",
+            module: uses(Module) "The module in which to look `kernel` up.",
+            kernel: text() "The kernel's name.",
+            grid: axes(Shape) "Blocks; 1 if omitted.",
+            block: axes(Shape) "Threads in a block; 256 if omitted.",
+            shared: number(Shape) "Bytes of dynamic shared memory.",
+            args: arguments() "The typed arguments, such as `{\"buffer\": \"a\"}` and `{\"u32\": 7}`.",
+            stream: uses(Stream) "The stream.",
+        }
+        Convolve "convolve" "Convolves a signal with a filter, with zeros outside the signal." {
+            signal: uses(Buffer) "The signal.",
+            filter: uses(Buffer) "The filter. A staged one may be in host memory.",
+            out: uses(Buffer) "The result, which has the signal's type.",
+            points: axes(Extent) "The signal's size, fastest axis first.",
+            taps: axes(Extent) "The filter's size.",
+        } {
+            batch: number(Extent) "How many signals follow one another.",
+            mode: choice(Mode) "Which part of the full convolution is kept.",
+            dtype: choice(Float) "The signal's type.",
+            filter_dtype: choice(Float) "The filter's type; the signal's if omitted.",
+            engine: choice(Engine) "What computes it.",
+            staged: flag() "Whether the direct engine copies the filter first; true if omitted.",
+            slot: uses(Buffer) "Stages the filter in this `filter_slot` of a `convolve` module.",
+            plan: uses(FftPlan) "A kept plan for cuFFT; one is made and destroyed if omitted.",
+            stream: uses(Stream) "The stream.",
+        }
+        FftPlanCreate "fft_plan_create" "`cufftPlanMany`, complex to complex." {
+            id: creates(FftPlan) "The plan.",
+            points: axes(Extent) "Its size: at least points + taps - 1 of any convolution that uses it.",
+        } {
+            batch: number(Extent) "How many transforms it makes at once.",
+            dtype: choice(Float) "Its precision.",
+        }
+        FftPlanDestroy "fft_plan_destroy" "`cufftDestroy`." { id: destroys(FftPlan) "The plan.", } {}
+
+        ArrayCreate "array_create" "Takes a block from the array pool for a new array." {
+            id: creates(Buffer) "The array.",
+            bytes: number(Extent) "Its size.",
+        } {
+            count: number(Extent) "Multiplies `bytes`.",
+        }
+        BlockAlloc "block_alloc" "Takes a raw block from the array pool, which the user holds until `free`." {
+            id: creates(Buffer) "The block.",
+            bytes: number(Extent) "Its size.",
+        } {
+            count: number(Extent) "Multiplies `bytes`.",
+        }
+        ArrayWrap "array_wrap" "Gives a raw block to a new array." {
+            id: creates(Buffer) "The array.",
+            block: uses(Buffer) "The raw block.",
+        } {}
+        ArrayFill "array_fill" "Fills an array by a kernel, with a constant byte or the seeded pattern." {
+            id: uses(Buffer) "The array.",
+        } {
+            value: number(Data) "The byte; the pattern if omitted.",
+            seed: number(Seed) "If omitted, a new one each time.",
+            dtype: choice(Dtype) "The pattern's type.",
+        }
+        ArrayRelease "array_release" "Drops an array. Its block goes to the cache unless the user holds it." {
+            id: destroys(Buffer) "The array.",
+        } {}
+        Lock "lock" "Lends an array's device pointer to copies, fills and memsets." { id: uses(Buffer) "The array.", } {}
+        Unlock "unlock" "Ends that loan." { id: uses(Buffer) "The array.", } {}
+        ArrayCollect "array_collect" "If blocks are cached, synchronizes and really frees them." {} {}
+        ArrayThreshold "array_threshold" "Makes the array pool collect after serving each so many requests." {
+            requests: number(Rounds) "How many, cache hits included; 0 for never.",
+        } {}
+
+        PoolCreate "pool_create" "Makes a stream-ordered pool: `cuMemPoolCreate`." { id: creates(Pool) "The pool.", } {}
+        PoolThreshold "pool_threshold" "Sets its release threshold: `cuMemPoolSetAttribute`." {
+            id: uses(Pool) "The pool.",
+            bytes: number(Size) "How much it may keep in reserve.",
+        } {}
+        PoolTrim "pool_trim" "`cuMemPoolTrimTo`." {
+            id: uses(Pool) "The pool.",
+        } {
+            bytes: number(Size) "How much it keeps.",
+        }
+        PoolDestroy "pool_destroy" "`cuMemPoolDestroy`." { id: destroys(Pool) "The pool.", } {}
+
+        AddressReserve "address_reserve" "`cuMemAddressReserve`." {
+            id: creates(Range) "The address range.",
+            bytes: number(Size) "A multiple of 2 MiB.",
+        } {}
+        AddressFree "address_free" "`cuMemAddressFree`." { id: destroys(Range) "The address range.", } {}
+        PhysicalCreate "physical_create" "`cuMemCreate`." {
+            id: creates(Physical) "The physical handle.",
+            bytes: number(Size) "A multiple of 2 MiB.",
+        } {}
+        PhysicalRelease "physical_release" "`cuMemRelease`. The memory stays while it is mapped." {
+            id: destroys(Physical) "The physical handle.",
+        } {}
+        Map "map" "Maps all of a physical handle, as a buffer with no access yet: `cuMemMap`." {
+            id: creates(Buffer) "The buffer.",
+            range: uses(Range) "The address range.",
+            physical: uses(Physical) "The physical handle.",
+        } {
+            offset: number(Offset) "Where in the range, a multiple of 2 MiB.",
+        }
+        SetAccess "set_access" "`cuMemSetAccess`." {
+            id: uses(Buffer) "The mapped buffer.",
+        } {
+            access: choice(Access) "What the device may do.",
+        }
+        Unmap "unmap" "`cuMemUnmap`." { id: destroys(Buffer) "The mapped buffer.", } {}
+
+        CaptureBegin "capture_begin" "`cuStreamBeginCapture_v2`. Until the end, only work on this stream may follow." {
+            stream: uses(Stream) "The stream.",
+        } {}
+        CaptureEnd "capture_end" "`cuStreamEndCapture`." {
+            id: creates(Graph) "The graph.",
+            stream: uses(Stream) "The stream.",
+        } {}
+        GraphDestroy "graph_destroy" "`cuGraphDestroy`." { id: destroys(Graph) "The graph.", } {}
+        GraphInstantiate "graph_instantiate" "`cuGraphInstantiateWithFlags`." {
+            id: creates(GraphExec) "The executable graph.",
+            graph: uses(Graph) "The graph.",
+        } {}
+        GraphLaunch "graph_launch" "`cuGraphLaunch`." {
+            id: uses(GraphExec) "The executable graph.",
+        } {
+            stream: uses(Stream) "The stream.",
+        }
+        GraphExecDestroy "graph_exec_destroy" "`cuGraphExecDestroy`." { id: destroys(GraphExec) "The executable graph.", } {}
+
+        ContextReset "context_reset" "Replaces the worker's context: `cuCtxDestroy_v2` and `cuCtxCreate_v2`." {} {}
+        ContextCreate "context_create" "Makes a context and pushes it: `cuCtxCreate_v2`." { id: creates(Context) "The context.", } {}
+        ContextDestroy "context_destroy" "`cuCtxDestroy_v2`, which also pops it if it is current." { id: destroys(Context) "The context.", } {}
+        PrimaryRetain "primary_retain" "`cuDevicePrimaryCtxRetain`, which does not push it." { id: creates(Context) "The primary context.", } {}
+        PrimaryRelease "primary_release" "`cuDevicePrimaryCtxRelease_v2`." { id: destroys(Context) "The primary context.", } {}
+        ContextPush "context_push" "`cuCtxPushCurrent_v2`." { id: uses(Context) "The context; `default` is the worker's own.", } {}
+        ContextPop "context_pop" "`cuCtxPopCurrent_v2`, checking which context it gives." {} {}
+        DeviceQuery "device_query" "Counts the devices, and reads the name, memory and compute capability of each." {} {}
+        MemoryQuery "memory_query" "`cuMemGetInfo_v2`." {} {}
+
+        Repeat "repeat" "Runs its `steps` in rounds, which count from 1." { times: number(Rounds) "How many rounds.", } {}
+        Every "every" "Runs its `steps` on rounds n, 2n… of the enclosing loop." { n: number(Period) "The period.", } {}
+        Parallel "parallel" "Runs each list in `threads` on a thread of its own, starting together on the current context." {} {}
+        Barrier "barrier" "Waits until every thread has reached a barrier." {} {}
+    }};
+}
+pub(crate) use with_steps;

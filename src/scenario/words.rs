@@ -1,0 +1,87 @@
+//! The closed sets of words that fields choose from. The first of each is its default.
+
+use crate::images::{IMAGES, Image};
+
+/// An enum that a scenario spells as a word.
+pub trait Word: Copy + Default + 'static {
+    /// The words, in the order of the variants.
+    const WORDS: &'static [&'static str];
+    /// The variants.
+    const ALL: &'static [Self];
+
+    /// The variant for an exact word.
+    fn from_word(word: &str) -> Option<Self> {
+        Self::WORDS.iter().position(|known| *known == word).map(|i| Self::ALL[i])
+    }
+
+    /// The word for this variant.
+    fn word(self) -> &'static str;
+}
+
+macro_rules! words {
+    ($($(#[$about:meta])* $name:ident { $first:ident $first_word:literal $(, $rest:ident $word:literal)* })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub enum $name { #[default] $first, $($rest),* }
+
+        impl Word for $name {
+            const WORDS: &'static [&'static str] = &[$first_word, $($word),*];
+            const ALL: &'static [Self] = &[Self::$first, $(Self::$rest),*];
+
+            fn word(self) -> &'static str {
+                Self::WORDS[self as usize]
+            }
+        }
+    )*};
+}
+
+words! {
+    /// Where `alloc` puts a buffer.
+    Memory { Device "device", Host "host", Pinned "pinned", Async "async" }
+    /// The type of a buffer's elements, or of a kernel's argument.
+    Dtype { U8 "u8", U16 "u16", U32 "u32", U64 "u64", I8 "i8", I16 "i16", I32 "i32", I64 "i64", F32 "f32", F64 "f64" }
+    /// The widths that memset has.
+    Element { U8 "u8", U16 "u16", U32 "u32" }
+    /// The types that are convolved.
+    Float { F32 "f32", F64 "f64" }
+    /// The built-in images that a scenario may load, in the order of [`IMAGES`].
+    ImageName { Transpose "transpose", Fill "fill", Convolve "convolve" }
+    /// The forms of a built-in image.
+    Form { Ptx "ptx", Cubin "cubin", Fatbin "fatbin" }
+    /// How an image reaches the driver.
+    Via { Memory "memory", File "file" }
+    /// The part of a convolution that is kept, numbered as the kernels take it.
+    Mode { Default "default", Expanded "expanded", Fir "fir" }
+    /// What computes a convolution.
+    Engine { Direct "direct", Cufft "cufft", Cudnn "cudnn" }
+    /// What the device may do with a mapping.
+    Access { ReadWrite "read_write", Read "read", None "none" }
+}
+
+impl Dtype {
+    /// An element's size.
+    pub fn bytes(self) -> u64 {
+        [1, 2, 4, 8, 1, 2, 4, 8, 4, 8][self as usize]
+    }
+}
+
+impl Element {
+    /// An element's size.
+    pub fn bytes(self) -> u64 {
+        1 << self as u64
+    }
+}
+
+impl Float {
+    /// An element's size.
+    pub fn bytes(self) -> u64 {
+        4 << self as u64
+    }
+}
+
+impl ImageName {
+    /// The embedded image.
+    pub fn image(self) -> &'static Image {
+        &IMAGES[self as usize]
+    }
+}

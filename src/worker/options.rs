@@ -1,0 +1,46 @@
+//! How workers are run.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::Target;
+
+/// How to run scenarios. As an [`Execute`](crate::execute::Execute), it gives each a fresh worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
+    pub target: Target,
+    /// Where the omitted seeds of `fill` start.
+    pub seed: u64,
+    /// The time without progress after which a call is a hang.
+    pub timeout: Duration,
+    /// The budget for memory, in bytes.
+    pub memory: u64,
+    pub allow_undefined: bool,
+    pub allow_device_faults: bool,
+    /// Whether the worker prints each call on standard error.
+    pub trace: bool,
+    /// Whether outcomes carry a digest.
+    pub digest: bool,
+    /// Changes to the worker's environment; `None` removes a variable.
+    #[serde(skip)]
+    pub environment: BTreeMap<OsString, Option<OsString>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            target: Target::default(),
+            seed: 0,
+            timeout: Duration::from_secs(30),
+            memory: 2 << 30,
+            allow_undefined: false,
+            allow_device_faults: false,
+            trace: false,
+            digest: false,
+            environment: BTreeMap::new(),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! End-to-end tests of the `cushake` command. They are one binary, since linking is slow.
+
+mod listing;
+mod support;
