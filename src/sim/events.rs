@@ -58,17 +58,14 @@ impl Sim {
 
     pub fn cuEventRecord(&mut self, event: Key, stream: Key) -> Outcome {
         let lane = self.lane(stream)?;
-        self.make_room();
-        let event = self.events.get_mut(event)?;
-        if event.context != lane.context.key {
+        if self.events.get(event)?.context != lane.context.key {
             return Err(Status::INVALID_HANDLE);
         }
-        event.stream = stream;
-        event.record = match lane.capture {
+        let record = match lane.capture {
             Some(capture) => Record::Captured(capture),
-            None => Record::At { marker: self.queues.join(lane), clock: self.queues.clock() },
+            None => Record::At { marker: self.order(lane), clock: self.queues.clock() },
         };
-        Ok(())
+        self.events.get_mut(event).map(|event| (event.stream, event.record) = (stream, record))
     }
 
     pub fn cuStreamWaitEvent(&mut self, stream: Key, event: Key, flags: u32) -> Outcome {
@@ -81,8 +78,7 @@ impl Sim {
                 Err(self.graphs.spoil(capture, Status::STREAM_CAPTURE_ISOLATION))
             }
             (Record::At { marker, .. }, None) => {
-                self.make_room();
-                self.queues.join(lane);
+                self.order(lane);
                 self.queues.wait(lane.queue, marker);
                 Ok(())
             }

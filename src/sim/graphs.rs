@@ -207,10 +207,10 @@ impl Sim {
         let found = self.graphs.instances.get(instance).map_err(|_| Status::INVALID_VALUE)?;
         let (recording, previous) = (Arc::clone(&found.recording), found.launched);
         self.apply_memory_nodes(&recording.memory, found.frees_on_launch)?;
-        self.make_room();
+        self.order(lane);
         self.queues.wait(lane.queue, previous);
         recording.work.iter().try_for_each(|work| self.enqueue(lane, work.clone()))?;
-        self.graphs.instances.get_mut(instance)?.launched = self.queues.join(lane);
+        self.graphs.instances.get_mut(instance)?.launched = self.queues.tail(lane.queue);
         Ok(())
     }
 

@@ -94,7 +94,7 @@ impl Queues {
     }
 
     /// Applies the legacy stream's rule to an action on `lane`, and gives the point after it.
-    pub fn join(&mut self, lane: Lane) -> Marker {
+    fn join(&mut self, lane: Lane) -> Marker {
         if lane.queue == lane.context.legacy {
             for index in 0..self.busy.len() {
                 let other = &self.all[self.busy[index]];
@@ -159,18 +159,19 @@ impl Sim {
         match lane.capture {
             Some(capture) => self.graphs.recording(capture)?.work.push(work),
             None => {
-                self.make_room();
-                self.queues.join(lane);
+                self.order(lane);
                 self.queues.push(lane.queue, Task::Run(work));
             }
         }
         Ok(())
     }
 
-    pub fn make_room(&mut self) {
+    /// Starts an action on `lane`, and gives the point that it comes after.
+    pub fn order(&mut self, lane: Lane) -> Marker {
         if self.queues.tasks >= MOST_TASKS || self.queues.effort >= MOST_EFFORT {
             self.finish_all();
         }
+        self.queues.join(lane)
     }
 
     /// Runs the work up to `marker`. A task waits only for older ones, so the recursion ends.

@@ -57,7 +57,7 @@ impl Sim {
             return Err(self.graphs.spoil(capture, Status::STREAM_CAPTURE_UNSUPPORTED));
         }
         Ok(match lane.queue == lane.context.legacy {
-            true => self.queues.join(lane),
+            true => self.order(lane),
             false => self.queues.tail(lane.queue),
         })
     }

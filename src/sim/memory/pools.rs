@@ -140,7 +140,7 @@ impl Sim {
         } else if let Some(capture) = lane.capture {
             return self.capture_allocation(capture, device, bytes, room);
         }
-        self.queues.join(lane);
+        self.order(lane);
         // All that used such a block comes earlier in this stream than all that will.
         let reusable = |block: &Retiring| {
             block.pool == pool && block.span.bytes() == room && block.after.queue == lane.queue
@@ -194,7 +194,7 @@ impl Sim {
             (Some(_), Some(capture)) => self.capture_free(capture, address),
             (Some(Kind::Device), None) => self.cuMemFree_v2(address),
             (Some(_), None) => {
-                let after = self.queues.join(lane);
+                let after = self.order(lane);
                 self.free_in_order(address, after)
             }
         }
