@@ -9,6 +9,8 @@ pub mod driver;
 #[doc(hidden)]
 pub mod execute;
 #[doc(hidden)]
+pub mod fuzz;
+#[doc(hidden)]
 pub mod images;
 #[doc(hidden)]
 pub mod interrupt;

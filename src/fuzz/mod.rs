@@ -1,0 +1,5 @@
+//! Finding failures unaided.
+
+mod explore;
+
+pub use explore::{Batch, Explore, FEATURE_VERSION, Kept, Settings, Suspect};
