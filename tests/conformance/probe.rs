@@ -234,6 +234,18 @@ impl Probe<'_> {
         instance
     }
 
+    /// Runs `body` on so many new threads at once, and gives each its number.
+    pub fn on_threads(&self, count: u8, body: impl Fn(&Probe, u8) + Sync) {
+        let (subject, body) = (self.subject, &body);
+        std::thread::scope(|scope| {
+            for number in 0..count {
+                scope.spawn(move || {
+                    body(&Probe { subject, transcript: RefCell::default() }, number)
+                });
+            }
+        });
+    }
+
     /// Runs `body` in a context of its own.
     pub fn in_new_context<T>(&self, body: impl FnOnce(u64) -> T) -> T {
         let context = self.make(cuCtxCreate_v2, &[0, 0]);

@@ -21,6 +21,7 @@ pub const CASES: &[Case] = cases![
     an_unfreed_graph_allocation_blocks_a_relaunch,
     synchronizing_spoils_a_capture,
     a_users_kernel_is_not_supported,
+    threads_have_their_own_stacks_and_share_a_pool,
 ];
 
 fn free_memory(p: &Probe) -> u64 {
@@ -188,4 +189,21 @@ fn a_users_kernel_is_not_supported(p: &Probe) {
     p.launch_gives(Status::NOT_SUPPORTED, function, [1, 1], LEGACY, &[]);
     p.refuses_to_make(Status::INVALID_IMAGE, cuModuleLoadData, &[at(c"junk")]);
     p.refuses_to_make(Status::INVALID_PTX, cuModuleLoadData, &[at(c".version 6.0 junk")]);
+}
+
+fn threads_have_their_own_stacks_and_share_a_pool(p: &Probe) {
+    let context = p.make(cuCtxGetCurrent, &[]);
+    p.on_threads(4, |p, number| {
+        p.refuses_to_make(Status::INVALID_CONTEXT, cuMemAlloc_v2, &[8]);
+        p.ok(cuCtxSetCurrent, &[context]);
+        let (stream, out) = (p.make(cuStreamCreate, &[NON_BLOCKING]), p.alloc(2000));
+        for offset in 0..2000 {
+            let scratch = p.make(cuMemAllocAsync, &[1, stream]);
+            p.ok(cuMemsetD8Async, &[scratch, number.into(), 1, stream]);
+            p.ok(cuMemcpyDtoDAsync_v2, &[out + offset, scratch, 1, stream]);
+            p.ok(cuMemFreeAsync, &[scratch, stream]);
+        }
+        p.ok(cuStreamSynchronize, &[stream]);
+        p.holds(out, &[number; 2000]);
+    });
 }

@@ -75,7 +75,7 @@ pub static FAULTS: &[Fault] = faults! {
     "report-fft-plans", "reports/fft-plans", calls::fft_plans,
         "Creating the 1,024th live cuFFT plan fails.";
     "report-fft-prime", "reports/fft-prime", data::fft_prime,
-        "A cuFFT plan whose size has a prime factor above 127 works only once.";
+        "A cuFFT plan whose size has a prime factor above 127 works only until its first inverse transform.";
     "report-cudnn-batch", "reports/cudnn-batch", data::cudnn_batch,
         "A cuDNN convolution leaves out the items of a batch after the 65,536th.";
     "report-volume-slices", "reports/volume-slices", data::volume_slices,

@@ -146,19 +146,21 @@ fn has_large_prime_factor(mut size: u64) -> bool {
     size > 1
 }
 
-/// Such a size needs a table, which the first run uses up.
+/// Such a size needs a table, which the inverse transform overwrites.
 pub fn fft_prime() -> Hook {
     let mut spent = FxHashSet::default();
     layer(move |sim, call| {
         if matches!(call.entry, cufftExecC2C | cufftExecZ2Z) {
-            let (id, plans) = (call.words[0] as i32, &sim.cufft.plans);
-            if plans.get(&id).is_some_and(|plan| plan.sizes.into_iter().any(has_large_prime_factor))
-            {
-                if !spent.insert(id) {
-                    return Ok(());
-                }
-                spent.retain(|id| plans.contains_key(id));
+            let (id, is_inverse) = (call.words[0] as i32, call.words[3] == 1);
+            let plans = &sim.cufft.plans;
+            spent.retain(|id| plans.contains_key(id));
+            if spent.contains(&id) {
+                return Ok(());
             }
+            let sizes = plans.get(&id).map_or([1; 3], |plan| plan.sizes);
+            spent.extend(
+                (is_inverse && sizes.into_iter().any(has_large_prime_factor)).then_some(id),
+            );
         }
         call.proceed(sim)
     })
