@@ -17,6 +17,8 @@ pub mod interrupt;
 #[doc(hidden)]
 pub mod kernel;
 #[doc(hidden)]
+pub mod minimize;
+#[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod oracle;

@@ -3,6 +3,7 @@
 mod args;
 mod exit;
 mod listing;
+mod minimize;
 mod output;
 
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Provoke a scenario's failure, and shrink it to its shortest trace
+    Minimize(Box<minimize::MinimizeArgs>),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
     /// List the faults that can be planted in the simulator
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
         Err(error) => return output::usage_error(&error),
     };
     let result = match command {
+        Command::Minimize(args) => minimize::run(&args, json),
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),

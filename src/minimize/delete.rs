@@ -1,0 +1,212 @@
+//! The passes that delete steps: by place, by dependence, by kind, in runs, and one by one.
+
+use std::collections::BTreeMap;
+
+use super::gate::Gate;
+use super::judge::Going;
+use super::kernels::closure_with_input;
+use super::outline::{Outline, marked, with_times};
+use super::search::{Best, Search};
+use crate::scenario::{Class, Op, Role, Step, Value, walk};
+
+/// Up to this many steps, trying each alone costs less than halving runs of them.
+const FEW_STEPS: usize = 6;
+
+/// What tells one driver call from another: the `op`, its `kind`, and whether it has a stream.
+pub type Shape = (Op, Option<String>, bool);
+
+pub fn shape(step: &Step) -> Shape {
+    let kind = step.get("kind").and_then(|kind| match kind {
+        Value::Text(word) => Some(word.to_string()),
+        _ => None,
+    });
+    (step.op, kind, step.get("stream").is_some())
+}
+
+/// The steps that the finding names.
+fn anchors(best: &Best) -> Vec<usize> {
+    let finding = &best.finding;
+    let places = finding.step.iter().chain(&finding.culprit);
+    let in_threads = finding.threads.iter().filter(|thread| thread.call.is_some());
+    let length = best.scenario.step_count();
+    let places = places.chain(in_threads.filter_map(|thread| thread.step.as_ref()));
+    places.map(|place| place.index as usize).filter(|&index| index < length).collect()
+}
+
+/// The best steps with each loop ending in the round that failed, and the index from which on no
+/// step ran. Only a first round is cut inside, since the later ones need the whole of it.
+fn until_failure(best: &Best) -> (Vec<Step>, usize) {
+    let (mut steps, outline) = (best.scenario.steps.clone(), Outline::new(&best.scenario.steps));
+    let is_located = best.executions == 1 && !best.has_growth() && best.finding.stage.is_none();
+    let Some(failing) = best.failing().filter(|_| is_located) else { return (steps, usize::MAX) };
+    let (mut rounds, mut enclosing) =
+        (best.finding.rounds.iter(), Vec::from_iter(outline.ancestors(failing)));
+    while let Some(index) = enclosing.pop() {
+        let node = &outline.nodes[index];
+        if node.step.op == Op::Repeat {
+            let Some(&round) = rounds.next() else { return (steps, node.end) };
+            steps = with_times(&steps, index, round);
+            if round > 1 {
+                return (steps, node.end);
+            }
+        } else if node.step.bodies.len() > 1 {
+            return (steps, node.end);
+        }
+    }
+    (steps, outline.nodes[failing].end)
+}
+
+/// `kept`, and the steps before `end` that act on a resource of theirs.
+fn widened(outline: &Outline, kept: &[bool], end: usize) -> Vec<usize> {
+    let is_shared = |needed: usize| {
+        // Most steps share a few streams, so those would draw in everything.
+        outline.nodes[needed]
+            .step
+            .ids()
+            .any(|(role, class, _)| role == Role::Creates && class == Class::Stream)
+    };
+    let touches = |index: usize| {
+        let node = &outline.nodes[index];
+        let is_only_use = node.needs.len() == 1 || node.step.op == Op::CaptureEnd;
+        node.needs.iter().any(|&needed| kept[needed] && (is_only_use || !is_shared(needed)))
+    };
+    outline.leaves().filter(|&index| kept[index] || index < end && touches(index)).collect()
+}
+
+impl Search<'_> {
+    /// Cuts all that follows the failure, and reads each loop's count from the record.
+    pub fn cut(&mut self) -> Going {
+        let (steps, end) = until_failure(&self.best);
+        if !self.nature.is_flaky() {
+            self.attempt(Outline::new(&steps).only(|index| index < end))?;
+        }
+        Ok(())
+    }
+
+    /// Tries just what the failing step needs, and then more and more of what touches that.
+    pub fn slice(&mut self) -> Going {
+        let (steps, end) = until_failure(&self.best);
+        let (outline, seeds) = (Outline::new(&steps), anchors(&self.best));
+        let inside = seeds.iter().flat_map(|&index| index..outline.nodes[index].end);
+        let mut kept = closure_with_input(&outline, inside);
+        // Waits and changes of context name no resource, yet a slice may be a mistake without them.
+        let is_global =
+            |&index: &usize| index < end && outline.nodes[index].step.ids().next().is_none();
+        for _ in 0..if seeds.is_empty() { 0 } else { 3 } {
+            let mut slice = outline.only(|index| kept[index]);
+            if !self.gate.admits(&slice) {
+                let wider =
+                    outline.closure(marked(&kept).chain(outline.leaves().filter(is_global)));
+                slice = outline.only(|index| wider[index]);
+            }
+            if self.attempt(slice)? {
+                break;
+            }
+            kept = closure_with_input(&outline, widened(&outline, &kept, end));
+        }
+        Ok(())
+    }
+
+    /// Deletes all steps of a kind at once, which costs the same in a file of any length.
+    pub fn delete_kinds(&mut self) -> Going {
+        self.delete_groups(|outline, free| {
+            let mut kinds: BTreeMap<Shape, Vec<usize>> = BTreeMap::new();
+            for index in free {
+                kinds.entry(shape(outline.nodes[index].step)).or_default().push(index);
+            }
+            kinds.into_values().collect()
+        })?;
+        self.cut()
+    }
+
+    /// Deletes runs of neighbouring steps, the long ones first.
+    pub fn delete_runs(&mut self) -> Going {
+        if self.best.scenario.step_count() <= FEW_STEPS && !self.is_stretching {
+            return Ok(());
+        }
+        self.delete_groups(|_, free| free.into_iter().map(|index| vec![index]).collect())
+    }
+
+    /// Deletes what it can of the groups that `group` makes of the steps that the failing one does not need.
+    fn delete_groups(&mut self, group: impl Fn(&Outline, Vec<usize>) -> Vec<Vec<usize>>) -> Going {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let needed = closure_with_input(&outline, anchors(&self.best));
+        let groups = group(&outline, outline.leaves().filter(|&index| !needed[index]).collect());
+        let failing = self.best.failing().map(|index| outline.nodes[index].step.op);
+        let build = |gate: &Gate, chosen: &[&Vec<usize>]| {
+            let left = gate.repaired(outline.without(chosen.iter().copied().flatten().copied()))?;
+            let can_fail = walk(&left).any(|step| failing.is_none_or(|op| op == step.op));
+            can_fail.then_some(left)
+        };
+        self.reduce(&Vec::from_iter(&groups), &build)
+    }
+
+    /// Deletes single steps with their dependents, until none can go.
+    pub fn delete_each(&mut self) -> Going {
+        let mut untried = usize::MAX;
+        loop {
+            let steps = self.steps();
+            let (outline, failing) = (Outline::new(&steps), self.best.failing());
+            let deletion = |index: usize| {
+                let removed = outline.dependents([index]);
+                // The failing step can go alone: a release or the last wait may make the same call.
+                let is_hopeless =
+                    failing.is_some_and(|failing| failing != index && removed[failing]);
+                let left = outline
+                    .only(|other| if is_hopeless { other != index } else { !removed[other] });
+                (!left.is_empty()).then_some(left)
+            };
+            let indices = Vec::from_iter(outline.leaves().rev().filter(|&index| index < untried));
+            let mut is_deleted = false;
+            for pair in indices.chunks(2) {
+                let (tried, candidates): (Vec<_>, Vec<_>) =
+                    pair.iter().filter_map(|&index| Some((index, deletion(index)?))).unzip();
+                self.prefetch(&candidates)?;
+                for (index, candidate) in tried.into_iter().zip(candidates) {
+                    if !is_deleted && self.attempt(candidate)? {
+                        (is_deleted, untried) = (true, index);
+                    }
+                }
+                if is_deleted {
+                    break;
+                }
+            }
+            if !is_deleted {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Runs threads one after another on the main one, or failing that deletes some of them.
+    pub fn drop_threads(&mut self) -> Going {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let is_parallel = |&index: &usize| outline.nodes[index].step.op == Op::Parallel;
+        let parallels = Vec::from_iter(outline.indices().filter(is_parallel));
+        self.reduce(&parallels, &|_, chosen| {
+            Some(outline.rewrite(|index, step| match step.op {
+                Op::Barrier if outline.ancestors(index).any(|outer| chosen.contains(&outer)) => {
+                    Vec::new()
+                }
+                _ if chosen.contains(&index) => step.bodies.concat(),
+                _ => vec![step],
+            }))
+        })?;
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let mut threads = Vec::new();
+        for (index, node) in
+            outline.nodes.iter().enumerate().filter(|(_, node)| node.step.bodies.len() > 1)
+        {
+            let mut start = index + 1;
+            for body in &node.step.bodies {
+                let end = start + walk(body).count();
+                threads.push(std::mem::replace(&mut start, end)..end);
+            }
+        }
+        self.reduce(&threads, &|_, chosen| {
+            Some(outline.without(chosen.iter().cloned().flatten())).filter(|left| !left.is_empty())
+        })
+    }
+}

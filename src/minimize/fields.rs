@@ -1,0 +1,185 @@
+//! The passes that simplify steps: parameters, optional fields, lists, and ids that can be one.
+
+use super::judge::Going;
+use super::outline::{Outline, number};
+use super::search::Search;
+use crate::scenario::{Role, Scenario, Step, Type, Value, walk, walk_mut};
+
+/// Ids are merged only in a scenario this short, since each pair of them costs a run.
+const MERGING_STEPS: usize = 24;
+/// How many earlier resources are tried in place of each later one.
+const MERGE_TARGETS: usize = 2;
+
+/// The same calls with no parameter, and with each `count` multiplied into its size.
+pub fn plain(scenario: &Scenario) -> Scenario {
+    let mut plain = scenario.with_steps(scenario.steps.clone());
+    let params = std::mem::take(&mut plain.params);
+    walk_mut(&mut plain.steps, &mut |step| {
+        for (_, value) in step.numbers_mut() {
+            if let Value::Param(name) = value
+                && let Some(given) = params.get(name)
+            {
+                *value = given.clone();
+            }
+        }
+        if let (Some(bytes), Some(count)) = (number(step, "bytes"), number(step, "count")) {
+            step.set("bytes", bytes.saturating_mul(count));
+            step.remove("count");
+        }
+    });
+    plain
+}
+
+/// A way to make a field simpler.
+#[derive(Clone, Copy)]
+enum Simpler {
+    Omitted,
+    /// A list's first number alone, or a kept resource's id with no index.
+    Head,
+    /// A list of axes without its last.
+    Flatter,
+}
+
+type Edit = (usize, &'static str, Simpler);
+
+fn edits_of(index: usize, step: &Step) -> impl Iterator<Item = Edit> {
+    step.present().flat_map(move |(spec, value)| {
+        let simpler = match (spec.holds, value) {
+            (Type::Values, Value::List(items)) if items.len() > 1 => Some(Simpler::Head),
+            (Type::Axes(_), Value::List(items)) if items.len() > 1 => Some(Simpler::Flatter),
+            (_, Value::Kept(..)) => Some(Simpler::Head),
+            _ => None,
+        };
+        let omitted = (!spec.required).then_some(Simpler::Omitted);
+        simpler.into_iter().chain(omitted).map(move |how| (index, spec.name, how))
+    })
+}
+
+fn simplify(step: &mut Step, field: &str, how: Simpler) {
+    match (how, step.get(field).cloned()) {
+        (Simpler::Omitted, _) => step.remove(field),
+        (Simpler::Head, Some(Value::Kept(id, _))) => step.set(field, id),
+        (Simpler::Head, Some(Value::List(items))) => {
+            step.set(field, Value::List(items[..1].to_vec()))
+        }
+        (Simpler::Flatter, Some(Value::List(mut items))) => {
+            items.pop();
+            step.set(field, if items.len() == 1 { items.remove(0) } else { Value::List(items) });
+        }
+        _ => {}
+    }
+}
+
+/// Whether a change of numbers elsewhere cannot make this edit succeed later.
+fn is_final(step: &Step, field: &str) -> bool {
+    step.present()
+        .any(|(spec, _)| spec.name == field && matches!(spec.holds, Type::Choice(_) | Type::Flag))
+}
+
+impl Search<'_> {
+    /// Drops the switches in `env`, optional fields, and what lists have to spare.
+    pub fn drop_fields(&mut self) -> Going {
+        for name in Vec::from_iter(self.best.scenario.env.keys().cloned()) {
+            let mut candidate = self.best.scenario.clone();
+            candidate.env.remove(&name);
+            self.attempt_scenario(candidate, self.reach())?;
+        }
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let build = |chosen: &[Edit]| {
+            outline.rewrite(|index, mut step| {
+                let own = chosen.iter().filter(|edit| edit.0 == index);
+                own.for_each(|&(_, field, how)| simplify(&mut step, field, how));
+                vec![step]
+            })
+        };
+        let mut edits = Vec::new();
+        for edit @ (index, field, _) in
+            walk(&steps).enumerate().flat_map(|(i, step)| edits_of(i, step))
+        {
+            self.judge.go_on()?;
+            let step = outline.nodes[index].step;
+            let label = format!("{field} of {index} among {}", outline.nodes.len());
+            if self.gate.admits(&build(&[edit]))
+                && (!is_final(step, field) || self.settled.insert(label))
+            {
+                edits.push(edit);
+            }
+        }
+        self.reduce(&edits, &|_, chosen| Some(build(chosen)))?;
+        self.drop_streams()
+    }
+
+    /// Takes a stream from all its users at once, which one alone could not lose without a race.
+    fn drop_streams(&mut self) -> Going {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let is_stream = |&i: &usize| outline.nodes[i].step.op == crate::scenario::Op::StreamCreate;
+        let streams = Vec::from_iter(outline.leaves().filter(is_stream));
+        self.reduce(&streams, &|_, chosen| {
+            Some(outline.rewrite(|index, mut step| {
+                let is_user =
+                    outline.nodes[index].needs.iter().any(|needed| chosen.contains(needed));
+                match step.get("stream") {
+                    Some(_) if is_user => step.set("stream", "default"),
+                    _ if is_user || chosen.contains(&index) => return Vec::new(),
+                    _ => {}
+                }
+                vec![step]
+            }))
+            .filter(|left| !left.is_empty())
+        })
+    }
+
+    /// Lets the users of a resource use an earlier one, so that its creation can go.
+    pub fn merge_ids(&mut self) -> Going {
+        let mut untried = self.best.scenario.step_count();
+        while (1..=MERGING_STEPS).contains(&untried) {
+            untried -= 1;
+            let steps = self.steps();
+            let outline = Outline::new(&steps);
+            let failing = self.best.failing().map(|index| outline.nodes[index].step.op);
+            for earlier in merge_targets(&outline, untried) {
+                let label = format!("{untried} as {earlier} among {}", outline.nodes.len());
+                let candidate = self.gate.repaired(merged(&outline, untried, earlier));
+                let candidate = candidate
+                    .filter(|left| walk(left).any(|step| failing.is_none_or(|op| op == step.op)));
+                if let Some(candidate) = candidate
+                    && self.settled.insert(label)
+                    && self.attempt(candidate)?
+                {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn merge_targets(outline: &Outline, later: usize) -> Vec<usize> {
+    let made = |index: usize| {
+        let mut ids = outline.nodes.get(index)?.step.ids();
+        ids.find(|(role, ..)| *role == Role::Creates).map(|(_, class, _)| class)
+    };
+    let is_used = outline.nodes.iter().any(|node| node.needs.contains(&later));
+    let alike = (0..later)
+        .rev()
+        .filter(|&index| is_used && made(later).is_some() && made(index) == made(later));
+    alike.take(MERGE_TARGETS).collect()
+}
+
+fn merged(outline: &Outline, later: usize, earlier: usize) -> Vec<Step> {
+    let made =
+        |index: usize| outline.nodes[index].step.ids().find(|(role, ..)| *role == Role::Creates);
+    let (Some((_, class, old)), Some((.., new))) = (made(later), made(earlier)) else {
+        return Vec::new();
+    };
+    outline.rewrite(|index, mut step| {
+        if outline.nodes[index].needs.contains(&later) {
+            let uses =
+                step.ids_mut().filter(|id| id.0 != Role::Creates && id.1 == class && id.2 == old);
+            uses.for_each(|(.., id)| *id = new.clone());
+        }
+        if index == later { Vec::new() } else { vec![step] }
+    })
+}

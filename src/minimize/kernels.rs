@@ -1,0 +1,98 @@
+//! A user's own kernel is opaque: with other arguments, shape or input it might fault the device.
+//! So a candidate may drop a launch of one, but never change what a launch is given.
+
+use rustc_hash::FxHashSet;
+
+use super::outline::{Outline, marked};
+use crate::scenario::{Class, Name, Op, Role, Step, walk};
+
+/// A launch and the steps that feed it, each with its runs in loops that the launch is not in.
+type Supply = Vec<(Step, u64)>;
+
+/// The launches of users' kernels in the input, each with how often an execution makes it.
+pub struct UserKernels(Vec<(Supply, u64)>);
+
+impl UserKernels {
+    pub fn of(steps: &[Step]) -> Self {
+        let outline = Outline::new(steps);
+        let describe = |launch| (supply(&outline, launch), outline.nodes[launch].runs);
+        Self(launches(&outline).into_iter().map(describe).collect())
+    }
+
+    /// Whether each launch in `steps` is one of the input's.
+    pub fn are_intact_in(&self, steps: &[Step]) -> bool {
+        if self.0.is_empty() {
+            return true;
+        }
+        let outline = Outline::new(steps);
+        launches(&outline).into_iter().all(|launch| {
+            let (given, runs) = (supply(&outline, launch), outline.nodes[launch].runs);
+            // More rounds would feed a kernel its own output more often, unless each starts afresh.
+            let outermost = outline.loops_around(launch).last();
+            let starts_afresh = outermost.is_some_and(|outer| feeders(&outline, launch)[0] > outer);
+            self.0.iter().any(|(known, most)| *known == given && (runs <= *most || starts_afresh))
+        })
+    }
+}
+
+/// Whether a step loads a file of the user's.
+pub fn has_user_code(steps: &[Step]) -> bool {
+    walk(steps).any(|step| step.get("file").is_some())
+}
+
+/// `seeds` with all that they need, the input of each user's kernel among those included.
+pub fn closure_with_input(outline: &Outline, seeds: impl IntoIterator<Item = usize>) -> Vec<bool> {
+    let kept = outline.closure(seeds);
+    let kept_launches = launches(outline).into_iter().filter(|&launch| kept[launch]);
+    let input: Vec<_> = kept_launches.flat_map(|launch| feeders(outline, launch)).collect();
+    outline.closure(marked(&kept).chain(input))
+}
+
+fn launches(outline: &Outline) -> Vec<usize> {
+    let loads = outline.indices().filter(|&i| outline.nodes[i].step.get("file").is_some());
+    let from_file = outline.dependents(loads);
+    marked(&from_file).filter(|&index| outline.nodes[index].step.op == Op::Launch).collect()
+}
+
+fn buffers(step: &Step) -> impl Iterator<Item = &Name> {
+    step.ids().filter(|(_, class, _)| *class == Class::Buffer).map(|(.., id)| id)
+}
+
+/// The buffers whose bytes `step` may change. A user's kernel may also write its module's globals.
+fn written(step: &Step) -> Vec<&Name> {
+    let is_reader = matches!(step.op, Op::Check | Op::PointerQuery)
+        || step.ids().any(|(role, ..)| role == Role::Destroys);
+    match step.op {
+        _ if is_reader => Vec::new(),
+        Op::Copy | Op::Copy2d | Op::Copy3d => buffers(step).skip(1).collect(),
+        _ => buffers(step).collect(),
+    }
+}
+
+/// The launch and the steps that can write what it reads, in order.
+fn feeders(outline: &Outline, launch: usize) -> Vec<usize> {
+    let step = |index: usize| outline.nodes[index].step;
+    let end = outline.ancestors(launch).last().map_or(launch + 1, |outer| outline.nodes[outer].end);
+    let globals = (0..end).filter(|&index| step(index).op == Op::GlobalGet);
+    let mut read: FxHashSet<_> = globals.chain([launch]).flat_map(|i| buffers(step(i))).collect();
+    loop {
+        let feeds = |&i: &usize| i == launch || written(step(i)).iter().any(|id| read.contains(id));
+        let (found, known): (Vec<_>, _) = ((0..end).filter(feeds).collect(), read.len());
+        read.extend(found.iter().flat_map(|&index| buffers(step(index))));
+        if read.len() == known {
+            return found;
+        }
+    }
+}
+
+fn supply(outline: &Outline, launch: usize) -> Supply {
+    let describe = |feeder: usize| {
+        let mut own_loops = outline
+            .ancestors(feeder)
+            .filter(|&outer| !(outer..outline.nodes[outer].end).contains(&launch));
+        let outer_runs = own_loops.by_ref().last().map(|outer| outline.nodes[outer].runs.max(1));
+        let node = &outline.nodes[feeder];
+        (node.step.clone(), outer_runs.map_or(1, |outer_runs| node.runs / outer_runs))
+    };
+    feeders(outline, launch).into_iter().map(describe).collect()
+}

@@ -1,0 +1,224 @@
+//! A scenario's steps by index, with what each needs, and the edits that keep it well-formed.
+
+use rustc_hash::FxHashMap;
+
+use crate::scenario::{Class, Name, Op, Role, Step, Value};
+
+/// Steps that undo an earlier step on the same id, without either creating or destroying it.
+const PAIRS: [(Op, Op); 3] = [
+    (Op::HostRegister, Op::HostUnregister),
+    (Op::Lock, Op::Unlock),
+    (Op::CaptureBegin, Op::CaptureEnd),
+];
+
+/// A step in its place.
+pub struct Node<'a> {
+    pub step: &'a Step,
+    pub parent: Option<usize>,
+    /// The index after all that is inside it.
+    pub end: usize,
+    /// How often one execution reaches it.
+    pub runs: u64,
+    /// The steps without which it makes no sense, apart from its parent.
+    pub needs: Vec<usize>,
+}
+
+/// The steps in the order of [`walk`](crate::scenario::walk).
+pub struct Outline<'a> {
+    steps: &'a [Step],
+    pub nodes: Vec<Node<'a>>,
+}
+
+/// What has been made or opened so far, by the index of the step that did so.
+#[derive(Clone, Default)]
+struct Scope<'a> {
+    creators: FxHashMap<(Class, &'a Name), usize>,
+    openers: FxHashMap<(Op, &'a Name), usize>,
+    contexts: Vec<usize>,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(steps: &'a [Step]) -> Self {
+        let mut outline = Self { steps, nodes: Vec::new() };
+        outline.add(steps, None, 1, &mut Scope::default());
+        outline
+    }
+
+    fn add(&mut self, steps: &'a [Step], parent: Option<usize>, runs: u64, scope: &mut Scope<'a>) {
+        for step in steps {
+            let index = self.nodes.len();
+            self.nodes.push(Node { step, parent, end: 0, runs, needs: Vec::new() });
+            self.link(index, scope);
+            let inner_runs = match step.op {
+                Op::Every => runs / number(step, "n").unwrap_or(1).max(1),
+                _ => runs.saturating_mul(times(step).unwrap_or(1)),
+            };
+            for body in &step.bodies {
+                match step.op {
+                    Op::Parallel => self.add(body, Some(index), inner_runs, &mut scope.clone()),
+                    _ => self.add(body, Some(index), inner_runs, scope),
+                }
+            }
+            self.nodes[index].end = self.nodes.len();
+        }
+    }
+
+    fn link(&mut self, index: usize, scope: &mut Scope<'a>) {
+        let step = self.nodes[index].step;
+        let (made, used): (Vec<_>, Vec<_>) = step.ids().partition(|id| id.0 == Role::Creates);
+        let mut needs: Vec<usize> = used
+            .iter()
+            .filter_map(|&(_, class, id)| scope.creators.get(&(class, id)))
+            .copied()
+            .collect();
+        scope.creators.extend(made.iter().map(|&(_, class, id)| ((class, id), index)));
+        for (&(opens, closes), &(.., id)) in PAIRS.iter().zip(used.first().into_iter().cycle()) {
+            if step.op == opens {
+                scope.openers.insert((opens, id), index);
+            } else if step.op == closes
+                && let Some(&opener) = scope.openers.get(&(opens, id))
+            {
+                needs.push(opener);
+                if opens == Op::CaptureBegin {
+                    self.nodes[opener].needs.push(index);
+                }
+            }
+        }
+        match step.op {
+            Op::ContextCreate | Op::ContextPush => scope.contexts.push(index),
+            Op::ContextPop => needs.extend(scope.contexts.pop()),
+            Op::ContextDestroy => scope.contexts.retain(|pusher| !needs.contains(pusher)),
+            _ => {}
+        }
+        self.nodes[index].needs = needs;
+    }
+
+    pub fn indices(&self) -> std::ops::Range<usize> {
+        0..self.nodes.len()
+    }
+
+    /// The steps that hold no others.
+    pub fn leaves(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.indices().filter(|&index| self.nodes[index].step.op.body_key().is_none())
+    }
+
+    /// The steps that enclose `index`, innermost first.
+    pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.nodes[index].parent, |&index| self.nodes[index].parent)
+    }
+
+    /// The loops among those.
+    pub fn loops_around(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.ancestors(index).filter(|&outer| self.nodes[outer].step.op == Op::Repeat)
+    }
+
+    /// The rounds that the loop at `index` makes in one execution.
+    pub fn rounds(&self, index: usize) -> u64 {
+        let node = &self.nodes[index];
+        node.runs.saturating_mul(times(node.step).unwrap_or(1))
+    }
+
+    /// The steps that one execution makes.
+    pub fn work(&self) -> u64 {
+        self.leaves().fold(0, |sum: u64, index| sum.saturating_add(self.nodes[index].runs))
+    }
+
+    fn requirements(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.nodes[index].needs.iter().copied().chain(self.nodes[index].parent)
+    }
+
+    /// Marks `seeds` and all that they need.
+    pub fn closure(&self, seeds: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        reach(self.nodes.len(), seeds, |index| self.requirements(index))
+    }
+
+    /// Marks `seeds` and all that needs them.
+    pub fn dependents(&self, seeds: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        let mut users = vec![Vec::new(); self.nodes.len()];
+        for index in self.indices() {
+            self.requirements(index).for_each(|needed| users[needed].push(index));
+        }
+        reach(self.nodes.len(), seeds, |index| users[index].iter().copied())
+    }
+
+    /// The steps without `seeds` and their dependents.
+    pub fn without(&self, seeds: impl IntoIterator<Item = usize>) -> Vec<Step> {
+        let removed = self.dependents(seeds);
+        self.only(|index| !removed[index])
+    }
+
+    /// Just the steps that `keep` chooses.
+    pub fn only(&self, keep: impl Fn(usize) -> bool) -> Vec<Step> {
+        self.rewrite(|index, step| if keep(index) { vec![step] } else { Vec::new() })
+    }
+
+    /// Replaces each step, whose inside has been rewritten already. Emptied loops and threads go.
+    pub fn rewrite(&self, mut edit: impl FnMut(usize, Step) -> Vec<Step>) -> Vec<Step> {
+        rewrite(self.steps, &mut 0, &mut edit)
+    }
+}
+
+fn rewrite(
+    steps: &[Step],
+    next: &mut usize,
+    edit: &mut impl FnMut(usize, Step) -> Vec<Step>,
+) -> Vec<Step> {
+    let mut rewritten = Vec::new();
+    for step in steps {
+        let index = std::mem::replace(next, *next + 1);
+        let bodies = step.bodies.iter().map(|body| rewrite(body, next, edit));
+        let bodies: Vec<_> = bodies.filter(|body| !body.is_empty()).collect();
+        if step.op.body_key().is_none() || !bodies.is_empty() {
+            rewritten.extend(edit(index, Step { fields: step.fields.clone(), bodies, ..*step }));
+        }
+    }
+    rewritten
+}
+
+fn reach<I: Iterator<Item = usize>>(
+    length: usize,
+    seeds: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> I,
+) -> Vec<bool> {
+    let (mut marked, mut open) = (vec![false; length], Vec::from_iter(seeds));
+    while let Some(index) = open.pop() {
+        if index < length && !std::mem::replace(&mut marked[index], true) {
+            open.extend(next(index));
+        }
+    }
+    marked
+}
+
+/// The indices that are marked.
+pub fn marked(marks: &[bool]) -> impl Iterator<Item = usize> {
+    (0..marks.len()).filter(|&index| marks[index])
+}
+
+/// A field that holds a plain whole number.
+pub fn number(step: &Step, field: &str) -> Option<u64> {
+    match step.get(field)? {
+        Value::Int(number) => u64::try_from(*number).ok(),
+        _ => None,
+    }
+}
+
+/// A loop's count.
+pub fn times(step: &Step) -> Option<u64> {
+    number(step, "times")
+}
+
+/// The steps with `change` made to the one at `index`. No index moves.
+pub fn changed(steps: &[Step], index: usize, change: impl Fn(&mut Step)) -> Vec<Step> {
+    let (mut steps, mut indices) = (steps.to_vec(), 0..);
+    crate::scenario::walk_mut(&mut steps, &mut |step| {
+        if indices.next() == Some(index) {
+            change(step);
+        }
+    });
+    steps
+}
+
+/// The steps with another count for the loop at `index`.
+pub fn with_times(steps: &[Step], index: usize, times: u64) -> Vec<Step> {
+    changed(steps, index, |step| step.set("times", times))
+}
