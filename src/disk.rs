@@ -10,6 +10,15 @@ pub const PARTIAL_PREFIX: &str = ".partial-";
 
 /// Replaces `path` with `contents`, or on an error leaves it as it was.
 pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    replace(path, contents.as_ref(), true)
+}
+
+/// The same without waiting for the disk, for files that a power cut may empty with no great loss.
+pub fn write_unsynced(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    replace(path, contents.as_ref(), false)
+}
+
+fn replace(path: &Path, contents: &[u8], waits_for_disk: bool) -> io::Result<()> {
     // Renaming over `/dev/stdout` or a pipe would replace the node and not write to it.
     if std::fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return std::fs::write(path, contents);
@@ -19,7 +28,9 @@ pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<(
         .prefix(PARTIAL_PREFIX)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(&path))?;
-    file.write_all(contents.as_ref())?;
-    file.as_file().sync_data()?;
+    file.write_all(contents)?;
+    if waits_for_disk {
+        file.as_file().sync_data()?;
+    }
     file.persist(path).map(drop).map_err(|error| error.error)
 }

@@ -1,9 +1,35 @@
 //! Rendering for people and for machines.
 
+mod events;
+mod html;
+mod junit;
+mod markdown;
+mod plot;
 mod progress;
 mod summary;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
+use std::io;
+use std::path::Path;
+
+pub use events::{Case, Event, Replay, Replayed, Report, Reported, Sample, Standing};
+pub use markdown::clipped;
 pub use progress::progress_bar;
 pub use summary::{Summary, Verdict};
 pub use terminal::FindingText;
+
+use crate::disk::write_unsynced;
+
+/// Writes `junit.xml`, `summary.md` and `report.html` into `folder`.
+///
+/// If that fails it removes all three, lest an earlier verdict be taken for this one.
+pub fn write_files(report: &Report, folder: &Path) -> io::Result<()> {
+    let [junit, markdown, html] =
+        ["junit.xml", "summary.md", "report.html"].map(|name| folder.join(name));
+    write_unsynced(&junit, junit::junit(report))
+        .and_then(|()| write_unsynced(&markdown, markdown::Markdown(report).to_string()))
+        .and_then(|()| write_unsynced(&html, html::html(report)))
+        .inspect_err(|_| [junit, markdown, html].iter().for_each(|f| drop(std::fs::remove_file(f))))
+}
