@@ -1,6 +1,8 @@
 //! Fuzzing and stress tests for CUDA.
 
 #[doc(hidden)]
+pub mod campaign;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod disk;

@@ -1,8 +1,12 @@
 //! The commands, each a thin layer over the library.
 
 mod args;
+mod campaign;
 mod exit;
+mod fuzz;
 mod listing;
+mod live;
+mod merge;
 mod minimize;
 mod output;
 
@@ -27,6 +31,10 @@ struct Cli {
 enum Command {
     /// Provoke a scenario's failure, and shrink it to its shortest trace
     Minimize(Box<minimize::MinimizeArgs>),
+    /// Generate and run scenarios, and keep each distinct failure, shrunk
+    Fuzz(Box<fuzz::FuzzArgs>),
+    /// Join campaigns: each finding once, and their corpora distilled
+    Merge(merge::MergeArgs),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
     /// List the faults that can be planted in the simulator
@@ -43,6 +51,8 @@ pub fn main() -> ExitCode {
     };
     let result = match command {
         Command::Minimize(args) => minimize::run(&args, json),
+        Command::Fuzz(args) => fuzz::fuzz(*args, json),
+        Command::Merge(args) => merge::merge(args, json),
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),

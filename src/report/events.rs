@@ -36,6 +36,7 @@ pub struct Sample {
     pub executions: u64,
     pub calls: u64,
     pub features: u64,
+    pub findings: u64,
 }
 
 /// A scenario or a check that ended with no finding.
@@ -59,7 +60,7 @@ pub enum Standing {
 }
 
 impl Standing {
-    pub(super) fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         ["new", "still failing", "accepted"][self as usize]
     }
 }
@@ -220,10 +221,14 @@ impl Report {
 
     /// How much was run, in a line.
     pub fn effort(&self) -> String {
-        let Sample { seconds, executions, calls, features } = self.totals();
+        let Sample { seconds, executions, calls, features, .. } = self.totals();
         let (executions, calls) = (counted(executions, "execution"), counted(calls, "call"));
         let features = (features > 0).then(|| format!(", {}", counted(features, "feature")));
         format!("{executions}, {calls}{} in {}", features.unwrap_or_default(), time(seconds))
+    }
+
+    pub fn described_drivers(&self) -> BTreeSet<String> {
+        described(&self.drivers)
     }
 
     /// The warning that must be shown if any of it ran on the simulator.

@@ -11,7 +11,7 @@ use crate::oracle::Place;
 use crate::text::{count, counted, printable};
 
 /// How many findings get a whole card. The rest get a line, so that the page still opens quickly.
-const CARDS: usize = 200;
+pub const TRACES_SHOWN: usize = 200;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -87,7 +87,7 @@ fn calls(report: &Report) -> Vec<Calls<'_>> {
 
 /// The report as a web page.
 pub fn html(report: &Report) -> String {
-    let (first, rest) = report.findings.split_at(report.findings.len().min(CARDS));
+    let (first, rest) = report.findings.split_at(report.findings.len().min(TRACES_SHOWN));
     let is_uncalled = |name: &&str| report.calls_by_entry.get(*name).is_none_or(|&n| n == 0);
     let page = Page {
         report,

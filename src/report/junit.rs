@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::events::described;
 use super::markdown::printable_lines;
 use super::{Case, FindingText, Replay, Replayed, Report, Reported, Standing};
 use crate::oracle::Kind;
@@ -65,7 +64,7 @@ fn of_problem((index, problem): (usize, &String)) -> TestCase {
 /// The report as JUnit XML.
 pub fn junit(report: &Report) -> String {
     let mut suite = TestSuite::new(format!("cushake {}", report.command));
-    for driver in described(&report.drivers) {
+    for driver in report.described_drivers() {
         suite.add_property(quick_junit::Property::new("driver", text(&driver)));
     }
     suite.add_property(("simulated", &*report.simulation_warning().is_some().to_string()));

@@ -116,7 +116,7 @@ impl Display for Markdown<'_> {
             Some(format!("{}: {}", code(&case.name), prose(case.skipped.as_ref()?)))
         });
         section(f, "Skipped", skipped)?;
-        section(f, "Drivers", described(&report.drivers).iter().map(|text| prose(text)))?;
+        section(f, "Drivers", report.described_drivers().iter().map(|text| prose(text)))?;
         section(f, "Notes", report.notes.iter().map(|text| prose(text)))
     }
 }

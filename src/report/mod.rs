@@ -15,6 +15,7 @@ use std::io;
 use std::path::Path;
 
 pub use events::{Case, Event, Replay, Replayed, Report, Reported, Sample, Standing};
+pub use html::TRACES_SHOWN;
 pub use markdown::clipped;
 pub use progress::progress_bar;
 pub use summary::{Summary, Verdict};

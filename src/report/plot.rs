@@ -81,7 +81,8 @@ mod tests {
 
     #[test]
     fn the_rate_is_that_of_each_span() {
-        let at = |seconds, executions| Sample { seconds, executions, calls: 0, features: 7 };
+        let at =
+            |seconds, executions| Sample { seconds, executions, features: 7, ..Sample::default() };
         let plots = Plot::of_timeline(&[at(1.0, 100), at(1.0, 100), at(2.0, 150)]);
         assert_eq!(plots[1].points, "0.0,0.0 50.0,0.0 50.0,50.0 100.0,50.0");
         assert_eq!([&plots[0].top, &plots[1].top, &plots[1].right], ["7", "100", "2.0 s"]);

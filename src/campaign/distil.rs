@@ -1,0 +1,81 @@
+//! The smallest entry for each feature, out of any number of corpora.
+//!
+//! A greedy cover would keep fewer, but what it keeps depends on what it has seen before. The
+//! least entry for a feature is the same in any order and any grouping of merges.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::corpus::{self, MOST_ENTRIES, entry_name, entry_names};
+use super::{Error, stored};
+use crate::scenario::Scenario;
+
+/// An entry's length and text, which order entries from the smallest.
+type Entry = (usize, Rc<str>);
+
+#[derive(Default)]
+pub struct Distillery {
+    smallest: FxHashMap<u32, Entry>,
+    /// Entries whose features are unknown, so that nothing shows them to be needless.
+    unrated: BTreeMap<Entry, Vec<u32>>,
+}
+
+impl Distillery {
+    /// Takes in the corpus in `folder`, which it does not change.
+    pub fn add(&mut self, folder: &Path, warn: &mut impl FnMut(String)) -> Result<(), Error> {
+        for name in entry_names(folder)? {
+            let path = folder.join(&name);
+            let intact = fs::read_to_string(&path).ok().filter(|text| entry_name(text) == name);
+            match intact.zip(corpus::read_features(folder, &name)) {
+                Some((text, features)) => self.rate((text.len(), text.into()), &features),
+                None => match Scenario::load(&path).map(|scenario| stored::text(&scenario)) {
+                    Ok(text) => drop(self.unrated.insert((text.len(), text.into()), Vec::new())),
+                    Err(error) => warn(format!(
+                        "the corpus entry `{}` is damaged, and left out: {}",
+                        path.display(),
+                        error.cause()
+                    )),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    fn rate(&mut self, entry: Entry, features: &[u32]) {
+        for &feature in features {
+            let smallest = self.smallest.entry(feature).or_insert_with(|| entry.clone());
+            if entry < *smallest {
+                *smallest = entry.clone();
+            }
+        }
+    }
+
+    /// Makes `folder`, which was one of those taken in, hold just the distilled entries.
+    pub fn pour(self, folder: &Path) -> Result<(), Error> {
+        let mut kept = self.unrated;
+        for (feature, entry) in self.smallest {
+            kept.entry(entry).or_default().push(feature);
+        }
+        fs::create_dir_all(folder).map_err(Error::writing(folder))?;
+        let mut names = Vec::new();
+        for ((_, text), mut features) in kept.into_iter().take(MOST_ENTRIES) {
+            features.sort_unstable();
+            corpus::write_entry(folder, &text, (!features.is_empty()).then_some(&features))?;
+            names.push(entry_name(&text));
+        }
+        names.sort_unstable();
+        let needless =
+            entry_names(folder)?.into_iter().filter(|it| names.binary_search(it).is_err());
+        for name in needless {
+            match Scenario::load(folder.join(&name)) {
+                Ok(_) => corpus::remove_entry(folder, &name)?,
+                Err(error) => drop(corpus::set_aside(&folder.join(&name), &error)),
+            }
+        }
+        Ok(())
+    }
+}

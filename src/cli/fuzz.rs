@@ -1,0 +1,93 @@
+//! `cushake fuzz`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::args::{WorkerArgs, duration, whole};
+use super::campaign::conclude;
+use super::live::Live;
+use super::{Exit, Failure};
+use crate::campaign::{self, Config, Shard, Workers};
+use crate::driver::Choice;
+
+#[derive(Args)]
+pub struct FuzzArgs {
+    /// How long this run explores, such as 8h [default: until interrupted]
+    #[arg(long, value_name = "D", value_parser = duration)]
+    duration: Option<Duration>,
+    /// How many scenarios this run executes
+    #[arg(long, value_name = "N", value_parser = whole)]
+    executions: Option<u64>,
+    /// The campaign's folder. One that holds a campaign is resumed
+    #[arg(long, value_name = "DIR", default_value = "cushake-out")]
+    out: PathBuf,
+    /// The scenarios to start from, in place of the built-in ones. New entries are added to it
+    #[arg(long, value_name = "DIR")]
+    corpus: Option<PathBuf>,
+    /// Take share I, from 0, of N disjoint streams of seeds
+    #[arg(long, value_name = "I/N", default_value = "0/1")]
+    shard: Shard,
+    /// An earlier campaign, whose findings are replayed first and do not count as new
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
+    /// A file of signatures that do not count as new, each with a reason
+    #[arg(long, value_name = "FILE")]
+    accept: Option<PathBuf>,
+    /// Generate blindly: keep and mutate nothing
+    #[arg(long)]
+    no_feedback: bool,
+    /// The most time spent on shrinking one finding
+    #[arg(long, value_name = "D", default_value = "2m", value_parser = duration)]
+    shrink_time: Duration,
+    /// `system`, `sim`, `sim:FAULT[,FAULT]`, or a libcuda or a folder that holds one
+    #[arg(long, default_value = "system")]
+    driver: Choice,
+    /// The GPU's ordinal, or `all` for one worker on each
+    #[arg(long, value_name = "N|all", default_value = "0", value_parser = devices)]
+    device: Devices,
+    #[command(flatten)]
+    worker: WorkerArgs,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Devices {
+    One(u32),
+    All,
+}
+
+fn devices(text: &str) -> Result<Devices, &'static str> {
+    match text {
+        "all" => Ok(Devices::All),
+        _ => text.parse().map(Devices::One).map_err(|_| "give a GPU's ordinal, from 0, or `all`"),
+    }
+}
+
+impl From<FuzzArgs> for Config {
+    fn from(args: FuzzArgs) -> Self {
+        let ordinal = if let Devices::One(ordinal) = args.device { ordinal } else { 0 };
+        Self {
+            all_devices: args.device == Devices::All,
+            duration: args.duration,
+            executions: args.executions,
+            corpus: args.corpus,
+            shard: args.shard,
+            seed: args.worker.seed,
+            baseline: args.baseline,
+            accept: args.accept,
+            feedback: !args.no_feedback,
+            shrink_time: args.shrink_time,
+            ..Self::new(args.out, args.worker.options(&args.driver, ordinal))
+        }
+    }
+}
+
+pub fn fuzz(args: FuzzArgs, json: bool) -> Result<Exit, Failure> {
+    let config = Config::from(args);
+    crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let live = Live::new(config.duration);
+    let outcome = campaign::run(&config, &Workers, &|event| live.show(event));
+    drop(live);
+    Ok(conclude(outcome?, &config.out, json))
+}
