@@ -123,7 +123,7 @@ pub fn find_library(path: &Path, library: Library) -> Result<PathBuf, String> {
 }
 
 /// An unpacked driver has a 32-bit copy of each library, under the same name.
-fn is_32_bit(file: &Path) -> bool {
+pub(super) fn is_32_bit(file: &Path) -> bool {
     let mut start = [0; 5];
     let read = std::fs::File::open(file).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && start == *b"\x7fELF\x01"

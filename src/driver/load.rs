@@ -192,7 +192,11 @@ fn preload_companions(driver: &Path) {
 }
 
 fn kernel_module_version() -> Option<String> {
-    let text = std::fs::read_to_string("/proc/driver/nvidia/version").ok()?;
+    module_release(&std::fs::read_to_string("/proc/driver/nvidia/version").ok()?)
+}
+
+/// The release that the text of `/proc/driver/nvidia/version` states.
+pub(crate) fn module_release(text: &str) -> Option<String> {
     let is_version =
         |word: &&str| word.contains('.') && word.split('.').all(|n| n.parse::<u32>().is_ok());
     text.split_whitespace().find(is_version).map(str::to_owned)

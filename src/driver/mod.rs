@@ -3,12 +3,15 @@
 mod choice;
 mod entries;
 mod load;
+pub mod search;
 mod status;
 mod table;
+pub mod versions;
 
 use serde::{Deserialize, Serialize};
 
 pub use choice::{Choice, Target, find_library};
+pub(crate) use load::module_release;
 pub use load::{Driver, LoadError};
 pub use status::Status;
 pub use table::{Entry, Handle};

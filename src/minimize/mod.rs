@@ -32,7 +32,7 @@ use judge::Judge;
 use search::Search;
 
 /// How long the executions after the scenario's own may take to provoke a failure, by default.
-const PROVOKING_TIME: Duration = Duration::from_secs(60);
+pub(crate) const PROVOKING_TIME: Duration = Duration::from_secs(60);
 
 /// The limits of one minimization.
 #[derive(Clone)]

@@ -7,6 +7,7 @@ mod markdown;
 mod plot;
 mod progress;
 mod summary;
+mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use html::TRACES_SHOWN;
 pub use markdown::clipped;
 pub use progress::progress_bar;
 pub use summary::{Summary, Verdict};
+pub use table::Table;
 pub use terminal::FindingText;
 
 use crate::disk::write_unsynced;
