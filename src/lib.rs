@@ -1,11 +1,17 @@
 //! Fuzzing and stress tests for CUDA.
 
 #[doc(hidden)]
+pub mod bisect;
+#[doc(hidden)]
 pub mod campaign;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod diff;
+#[doc(hidden)]
 pub mod disk;
+#[doc(hidden)]
+pub mod doctor;
 #[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]

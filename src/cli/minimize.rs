@@ -195,9 +195,7 @@ fn ended_by(
     };
     let mut path = out.to_owned();
     if !result.finding.may_fault_device {
-        let is_taken = |path: &PathBuf| path.symlink_metadata().is_ok();
-        let mut names = (1..).map(|nth| out.with_extension(format!("device-fault-{nth}.json")));
-        path = names.find(|path| !is_taken(path)).expect("the names never end");
+        path = super::device_fault::free_name(out);
         save(marked, &path)?;
         summary.findings.push(finding.clone());
     }

@@ -1,7 +1,11 @@
 //! The commands, each a thin layer over the library.
 
 mod args;
+mod bisect;
 mod campaign;
+mod device_fault;
+mod diff;
+mod doctor;
 mod exit;
 mod fuzz;
 mod listing;
@@ -9,6 +13,7 @@ mod live;
 mod merge;
 mod minimize;
 mod output;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -35,6 +40,12 @@ enum Command {
     Fuzz(Box<fuzz::FuzzArgs>),
     /// Join campaigns: each finding once, and their corpora distilled
     Merge(merge::MergeArgs),
+    /// Find the version of the driver, cuFFT or cuDNN at which a failure comes or goes
+    Bisect(Box<bisect::BisectArgs>),
+    /// Run scenarios on several drivers, and show where they differ
+    Diff(Box<diff::DiffArgs>),
+    /// Find out why CUDA does not start
+    Doctor(Box<doctor::DoctorArgs>),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
     /// List the faults that can be planted in the simulator
@@ -53,6 +64,9 @@ pub fn main() -> ExitCode {
         Command::Minimize(args) => minimize::run(&args, json),
         Command::Fuzz(args) => fuzz::fuzz(*args, json),
         Command::Merge(args) => merge::merge(args, json),
+        Command::Bisect(args) => bisect::run(&args, json),
+        Command::Diff(args) => diff::run(&args, json),
+        Command::Doctor(args) => doctor::run(&args, json),
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),

@@ -26,6 +26,11 @@ pub fn print_json(value: &impl Serialize) {
     print(serde_json::to_string_pretty(value).expect("reports have only string keys") + "\n");
 }
 
+/// Prints a report in the form that was asked for.
+pub fn print_report(report: &(impl Serialize + Display), json: bool) {
+    if json { print_json(report) } else { print(report) }
+}
+
 /// Prints a warning on standard error.
 pub fn warn(text: impl Display) {
     let label = style("warning").for_stderr().yellow().bold();

@@ -1,0 +1,242 @@
+//! `bisect`: the version at which a failure comes or goes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args};
+use indicatif::ProgressBar;
+
+use super::args::{DriverArgs, SetArgs, WorkerArgs, duration, positive};
+use super::output::{print_report, warn};
+use super::versions::{OnVersion, VersionsArgs};
+use super::{Exit, Failure, device_fault};
+use crate::bisect::state::{Question, StateFile, stamp};
+use crate::bisect::{
+    Bench, Conclusion, Ending, History, Patience, Report, Settings, Switching, bisect,
+    installed_release,
+};
+use crate::driver::Library;
+use crate::driver::versions::{Version, release, release_order};
+use crate::execute::{Execute, Extent, Outcome, RunError};
+use crate::report::progress_bar;
+use crate::scenario::Scenario;
+use crate::text::{counted, did_you_mean, printable};
+use crate::worker::Options;
+
+#[derive(Args, Debug)]
+#[command(group = ArgGroup::new("source").args(["drivers", "versions"]).required(true))]
+pub struct BisectArgs {
+    /// The scenario that fails on some versions
+    file: PathBuf,
+    #[command(flatten)]
+    folder: VersionsArgs,
+    /// Releases that you install one by one, as it asks for them
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', requires = "state")]
+    versions: Vec<String>,
+    /// Keeps the search, so that the same command resumes it after a kill or a reboot
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Leave a version out
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// Test every version, to see a fault that comes and goes
+    #[arg(long)]
+    all: bool,
+    /// The probability that the whole answer is right
+    #[arg(long, value_name = "P", default_value = "0.99", value_parser = probability)]
+    confidence: f64,
+    /// Count only this failure as bad [default: that of the failing end]
+    #[arg(long)]
+    signature: Option<String>,
+    /// The fewest executions in a worker, and all that an end gets to fail in unless --duration is given
+    #[arg(long, value_name = "N", value_parser = positive)]
+    times: Option<u64>,
+    /// How long each end gets to fail in
+    #[arg(long, value_name = "D", value_parser = duration)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    set: SetArgs,
+    #[command(flatten)]
+    driver: DriverArgs,
+    #[command(flatten)]
+    worker: WorkerArgs,
+}
+
+fn probability(text: &str) -> Result<f64, &'static str> {
+    let within = text.parse().ok().filter(|&p: &f64| p > 0.0 && p <= 0.999_999);
+    within.ok_or("it must be above 0 and at most 0.999999, such as 0.99")
+}
+
+/// The versions of a search. With no folders, they are installed by hand.
+struct Workbench<'a> {
+    scenario: &'a Scenario,
+    options: Options,
+    names: Vec<String>,
+    folders: Vec<Version>,
+    state: Option<StateFile>,
+    bar: ProgressBar,
+}
+
+impl Bench for Workbench<'_> {
+    type Error = Failure;
+
+    fn run(&mut self, version: usize, extent: Extent) -> Result<Outcome, RunError> {
+        let name = &self.names[version];
+        self.bar.set_message(format!(
+            "{}: {}",
+            printable(name),
+            counted(extent.executions, "execution")
+        ));
+        let runner = OnVersion::new(self.options.clone(), self.folders.get(version));
+        let outcome = runner.map_err(RunError::Worker)?.execute(self.scenario, extent)?;
+        if self.folders.is_empty()
+            && release(installed(&outcome).map_err(RunError::Worker)?) != release(name)
+        {
+            return Err(RunError::Worker(format!("{name} is no longer the driver that loads")));
+        }
+        Ok(outcome)
+    }
+
+    fn keep(&mut self, history: &History) -> Result<(), Failure> {
+        let saved = self.state.iter().try_for_each(|state| state.save(history));
+        saved.map_err(|error| Failure::CannotRun(error.to_string()))
+    }
+}
+
+/// The installed release. One that does not start may only lack a reboot, so it is never skipped unasked.
+fn installed(outcome: &Outcome) -> Result<&str, String> {
+    match outcome.finding.as_ref().filter(|_| outcome.failed_to_start()) {
+        Some(finding) => {
+            Err(format!("CUDA does not start: {}; `cushake doctor` tells why", finding.message))
+        }
+        None => installed_release(&outcome.driver),
+    }
+}
+
+impl<'a> Workbench<'a> {
+    fn new(args: &BisectArgs, scenario: &'a Scenario) -> Result<Self, Failure> {
+        let options = args.worker.options(&args.driver.driver, args.driver.device);
+        let (folders, names) = match &args.folder.drivers {
+            Some(folder) => {
+                let folders = args.folder.list(
+                    folder,
+                    std::slice::from_ref(scenario),
+                    &args.driver.driver,
+                )?;
+                let names = folders.iter().map(|version| version.name.clone()).collect();
+                (folders, names)
+            }
+            None => (Vec::new(), releases(&args.versions)?),
+        };
+        let varies = match folders.first().map(|version| version.library) {
+            None => "installed drivers".to_owned(),
+            Some(Library::Cuda) => "folders of drivers".to_owned(),
+            Some(library) => {
+                format!("folders of {} on --driver {}", library.title(), args.driver.driver)
+            }
+        };
+        let question = Question::new(scenario, options.seed, varies);
+        let state = args.state.clone().map(|path| StateFile { path, question });
+        Ok(Self { scenario, options, names, folders, state, bar: progress_bar(None) })
+    }
+
+    /// The history so far. It is saved at once, so that a state that cannot be written costs no run.
+    fn history(&mut self, skip: &[String]) -> Result<History, Failure> {
+        let mut history = History::of(self.names.clone());
+        for (record, version) in history.versions.iter_mut().zip(&self.folders) {
+            record.untestable = version.file.clone().err();
+            record.stamp = version.file.as_deref().ok().and_then(stamp);
+        }
+        for name in skip {
+            let Some(record) = history.versions.iter_mut().find(|record| record.name == *name)
+            else {
+                let hint = did_you_mean(name, self.names.iter().map(String::as_str));
+                return Err(Failure::BadInput(format!(
+                    "--skip: there is no version `{name}`{hint}"
+                )));
+            };
+            record.untestable = Some("it was left out by --skip".to_owned());
+        }
+        let resumed = self.state.iter().try_for_each(|state| state.resume(&mut history));
+        resumed.map_err(|error| Failure::BadInput(error.to_string()))?;
+        self.keep(&history).map(|()| history)
+    }
+
+    /// How to get from version to version, and what the user should know of the one installed.
+    fn switching(&self) -> Result<(Switching, Option<String>), Failure> {
+        if !self.folders.is_empty() {
+            return Ok((Switching::Free, None));
+        }
+        Ok(match installed(&self.options.execute(&Scenario::default(), Extent::times(1))?) {
+            Ok(loaded) => {
+                let version = self.names.iter().position(|name| release(name) == release(loaded));
+                (Switching::ByHand(version), Some(format!("the driver that loads now is {loaded}")))
+            }
+            Err(cause) => (Switching::ByHand(None), Some(cause)),
+        })
+    }
+}
+
+/// The value of `--versions`, oldest first.
+fn releases(listed: &[String]) -> Result<Vec<String>, Failure> {
+    let mut names: Vec<_> = listed.iter().map(|name| name.trim().to_owned()).collect();
+    names.sort_by_cached_key(|name| release_order(name));
+    names.dedup_by_key(|name| release(name));
+    match names.iter().find(|name| release(name).len() < 2) {
+        Some(name) => {
+            Err(Failure::BadInput(format!("--versions: `{name}` is no release, such as 535.86.10")))
+        }
+        None if names.len() < 2 => {
+            Err(Failure::BadInput("--versions needs two releases or more".into()))
+        }
+        None => Ok(names),
+    }
+}
+
+fn settings(args: &BisectArgs, scenario: &Scenario, switching: Switching) -> Settings {
+    Settings {
+        confidence: args.confidence,
+        all: args.all,
+        signature: args.signature.clone(),
+        executions: Extent::asked(args.times, None, scenario).executions,
+        patience: match (args.duration, args.times) {
+            (Some(duration), _) => Patience::For(duration),
+            (None, Some(_)) => Patience::OneWorker,
+            (None, None) => Patience::Usual,
+        },
+        switching,
+        allow_device_faults: args.worker.allow_device_faults,
+    }
+}
+
+pub fn run(args: &BisectArgs, json: bool) -> Result<Exit, Failure> {
+    let scenario = args.set.load(&args.file)?;
+    let mut bench = Workbench::new(args, &scenario)?;
+    let mut history = bench.history(&args.skip)?;
+    crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let had_faulted = history.device_fault().is_some();
+    let (switching, note) = bench.switching()?;
+    let settings = settings(args, &scenario, switching);
+    bench.bar.enable_steady_tick(Duration::from_millis(100));
+    let ending = bisect(&scenario, &mut history, &settings, &mut bench);
+    bench.bar.finish_and_clear();
+    if let Some((_, fault)) =
+        history.device_fault().filter(|_| !had_faulted && !settings.allow_device_faults)
+    {
+        warn(format_args!(
+            "the device faulted; {}",
+            device_fault::keep(&scenario, fault.execution)
+        ));
+    }
+    let (ending, library) =
+        (ending?, bench.folders.first().map_or(Library::Cuda, |version| version.library));
+    let mut report = Report::new(&history, &ending, &settings, library);
+    note.into_iter().for_each(|note| report.note(note));
+    print_report(&report, json);
+    Ok(match ending {
+        Ending::Concluded(Conclusion::Changed(..)) => Exit::DONE,
+        Ending::Concluded(Conclusion::Untestable) => Exit::CANNOT_RUN,
+        Ending::Concluded(_) => Exit::FOUND,
+        Ending::Install(_) | Ending::DeviceFault(_) | Ending::Interrupted => Exit::CANNOT_RUN,
+    })
+}

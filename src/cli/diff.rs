@@ -1,0 +1,88 @@
+//! `diff`: the same scenarios on several drivers.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::args::{ExtentArgs, SetArgs, WorkerArgs};
+use super::output::{print_report, warn};
+use super::versions::{OnVersion, VersionsArgs};
+use super::{Exit, Failure, device_fault};
+use crate::diff::{Answer, Panel, Report};
+use crate::driver::Choice;
+use crate::report::progress_bar;
+use crate::scenario::Scenario;
+use crate::text::printable;
+use crate::worker::Options;
+
+#[derive(Args, Debug)]
+pub struct DiffArgs {
+    /// Scenario files, or folders of them
+    #[arg(required = true, value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+    /// A driver to compare, spelt as for `run`; give two or more
+    #[arg(long, value_parser = |text: &str| text.parse().map(|choice: Choice| (text.to_owned(), choice)))]
+    driver: Vec<(String, Choice)>,
+    #[command(flatten)]
+    versions: VersionsArgs,
+    /// The GPU's ordinal
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device: u32,
+    #[command(flatten)]
+    extent: ExtentArgs,
+    #[command(flatten)]
+    set: SetArgs,
+    #[command(flatten)]
+    worker: WorkerArgs,
+}
+
+pub fn run(args: &DiffArgs, json: bool) -> Result<Exit, Failure> {
+    let scenarios = args.set.load_all(&args.paths)?;
+    let (names, drivers): (Vec<_>, Vec<_>) = columns(args, &scenarios)?.into_iter().unzip();
+    crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let panel = Panel { drivers: &drivers, allow_device_faults: args.worker.allow_device_faults };
+    let (mut report, bar) = (Report::new(names), progress_bar(Some(scenarios.len() as u64)));
+    for scenario in bar.wrap_iter(scenarios.iter()) {
+        let name = scenario.path().map(|path| path.display().to_string()).unwrap_or_default();
+        bar.set_message(printable(&name).into_owned());
+        let comparison = panel.compare(scenario, args.extent.extent(scenario))?;
+        report.add(name, &comparison);
+        report.summary.interrupted |= crate::interrupt::requested();
+        if panel.must_stop(&comparison) || report.summary.interrupted {
+            if let Some(fault) =
+                comparison.answers.last().and_then(Answer::finding).filter(|f| f.may_fault_device)
+            {
+                let kept = device_fault::keep(scenario, fault.execution);
+                bar.suspend(|| {
+                    warn(format_args!("the device faulted, so nothing more was sent; {kept}"))
+                });
+            }
+            break;
+        }
+    }
+    bar.finish_and_clear();
+    report.finish();
+    print_report(&report, json);
+    Ok(report.summary.verdict.into())
+}
+
+/// What is compared, by name.
+fn columns(args: &DiffArgs, scenarios: &[Scenario]) -> Result<Vec<(String, OnVersion)>, Failure> {
+    let options = |driver| Options { digest: true, ..args.worker.options(driver, args.device) };
+    let columns: Result<_, String> = match (&args.versions.drivers, &args.driver[..]) {
+        (None, drivers @ [_, _, ..]) => drivers
+            .iter()
+            .map(|(name, driver)| Ok((name.clone(), OnVersion::new(options(driver), None)?)))
+            .collect(),
+        (Some(folder), drivers @ ([] | [_])) => {
+            let driver = drivers.first().map_or(&Choice::System, |(_, driver)| driver);
+            let versions = args.versions.list(folder, scenarios, driver)?;
+            versions
+                .iter()
+                .map(|v| Ok((v.name.clone(), OnVersion::new(options(driver), Some(v))?)))
+                .collect()
+        }
+        _ => Err("give either --driver twice or more, or --drivers DIR".to_owned()),
+    };
+    columns.map_err(Failure::BadInput)
+}

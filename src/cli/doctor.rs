@@ -1,0 +1,53 @@
+//! `doctor`: why CUDA does not start.
+
+use std::path::Path;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::args::{DriverArgs, duration};
+use super::output::print_report;
+use super::{Exit, Failure};
+use crate::doctor::{Changes, Environment, Explanation, Machine, examine};
+use crate::driver::Target;
+use crate::execute::{Execute, Extent};
+use crate::report::progress_bar;
+use crate::scenario::Scenario;
+use crate::worker::Options;
+
+#[derive(Args, Debug)]
+pub struct DoctorArgs {
+    /// Only explain a status, by its number or its name
+    #[arg(long, value_name = "STATUS", allow_hyphen_values = true)]
+    explain: Option<String>,
+    #[command(flatten)]
+    driver: DriverArgs,
+    /// The time without progress after which a call is a hang
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration)]
+    timeout: Duration,
+}
+
+pub fn run(args: &DoctorArgs, json: bool) -> Result<Exit, Failure> {
+    if let Some(status) = &args.explain {
+        print_report(&Explanation::of(status).map_err(Failure::BadInput)?, json);
+        return Ok(Exit::DONE);
+    }
+    crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let DriverArgs { driver, device } = args.driver.clone();
+    let options = Options {
+        target: Target { driver, device, ..Target::default() },
+        timeout: args.timeout,
+        ..Options::default()
+    };
+    let runner = |scenario: &Scenario, extent: Extent, changes: &Changes| {
+        Options { environment: changes.clone(), ..options.clone() }.execute(scenario, extent)
+    };
+    let environment = Environment::read(std::env::var_os);
+    let bar = progress_bar(None).with_message("probing CUDA");
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let report = examine(&runner, &environment, &Machine::read(Path::new("/"), &environment));
+    bar.finish_and_clear();
+    let report = report?;
+    print_report(&report, json);
+    Ok(report.summary.verdict.into())
+}

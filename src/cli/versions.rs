@@ -1,0 +1,123 @@
+//! `--drivers DIR`: a folder of versions, for `bisect` and `diff`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use super::Failure;
+use crate::driver::versions::Version;
+use crate::driver::{Choice, Library};
+use crate::execute::{Execute, Extent, Outcome, RunError};
+use crate::scenario::{Op, Scenario, Step, walk};
+use crate::worker::Options;
+
+#[derive(Args, Debug)]
+pub struct VersionsArgs {
+    /// A folder with one subfolder for each version of the driver, cuFFT or cuDNN
+    #[arg(long, value_name = "DIR")]
+    pub drivers: Option<PathBuf>,
+    /// Which library to take from them [default: the driver, if they hold one]
+    #[arg(long, requires = "drivers")]
+    library: Option<Word>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Word {
+    Cuda,
+    Cufft,
+    Cudnn,
+}
+
+const LIBRARIES: [Library; 3] = [Library::Cuda, Library::Cufft, Library::Cudnn];
+
+fn uses(step: &Step, library: Library) -> bool {
+    let has_engine = |engine: &str| step.get("engine") == Some(&engine.into());
+    match library {
+        Library::Cuda => true,
+        Library::Cufft => {
+            step.op == Op::FftPlanCreate || step.get("plan").is_some() || has_engine("cufft")
+        }
+        Library::Cudnn => has_engine("cudnn"),
+    }
+}
+
+impl VersionsArgs {
+    /// The versions in `folder`, oldest first: at least two, of a library that `scenarios` use.
+    /// `driver` is the value of `--driver`, on which the other libraries run.
+    pub fn list(
+        &self,
+        folder: &Path,
+        scenarios: &[Scenario],
+        driver: &Choice,
+    ) -> Result<Vec<Version>, Failure> {
+        let is_used =
+            |library| scenarios.iter().flat_map(|s| walk(&s.steps)).any(|step| uses(step, library));
+        let versions = self.find(folder, is_used).map_err(Failure::BadInput)?;
+        let library = versions[0].library;
+        if library != Library::Cuda && !is_used(library) {
+            return Err(Failure::BadInput(format!(
+                "no step uses {}, so its version cannot matter",
+                library.title()
+            )));
+        }
+        if library == Library::Cuda && *driver != Choice::System {
+            let cause =
+                "--driver goes with folders of cuFFT or cuDNN, but these folders are drivers";
+            return Err(Failure::BadInput(cause.to_owned()));
+        }
+        versions
+            .iter()
+            .try_for_each(|version| version.check_is_own(folder))
+            .map_err(Failure::CannotRun)?;
+        Ok(versions)
+    }
+
+    fn find(
+        &self,
+        folder: &Path,
+        is_used: impl Fn(Library) -> bool,
+    ) -> Result<Vec<Version>, String> {
+        let mut libraries =
+            self.library.map_or(LIBRARIES.to_vec(), |word| vec![LIBRARIES[word as usize]]);
+        libraries.sort_by_key(|&library| library != Library::Cuda && !is_used(library));
+        for &library in &libraries {
+            let versions = Version::list(folder, library)?;
+            if versions.len() > 1 && versions.iter().any(|version| version.file.is_ok()) {
+                return Ok(versions);
+            }
+        }
+        let stems: Vec<_> = libraries.iter().map(|library| library.stem()).collect();
+        Err(format!(
+            "`{}` needs two subfolders or more, each with a version of {}",
+            folder.display(),
+            stems.join(" or ")
+        ))
+    }
+}
+
+/// Runs scenarios on one version, and refuses the outcome if another file was loaded.
+pub struct OnVersion {
+    options: Options,
+    version: Option<Version>,
+}
+
+impl OnVersion {
+    /// `options` with `version` in place of its library; with none, as they are.
+    pub fn new(mut options: Options, version: Option<&Version>) -> Result<Self, String> {
+        if let Some(version) = version {
+            options.target = version.target(&options.target)?;
+        }
+        Ok(Self { options, version: version.cloned() })
+    }
+}
+
+impl Execute for OnVersion {
+    fn execute(&self, scenario: &Scenario, extent: Extent) -> Result<Outcome, RunError> {
+        let outcome = self.options.execute(scenario, extent)?;
+        self.version
+            .iter()
+            .try_for_each(|version| version.check_mapped(&outcome.driver))
+            .map_err(RunError::Worker)?;
+        Ok(outcome)
+    }
+}
