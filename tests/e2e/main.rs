@@ -1,4 +1,5 @@
 //! End-to-end tests of the `cushake` command. They are one binary, since linking is slow.
 
+mod faults;
 mod listing;
 mod support;
