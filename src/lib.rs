@@ -7,6 +7,8 @@ pub mod campaign;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod data;
+#[doc(hidden)]
 pub mod diff;
 #[doc(hidden)]
 pub mod disk;

@@ -3,6 +3,7 @@
 mod args;
 mod bisect;
 mod campaign;
+mod check;
 mod device_fault;
 mod diff;
 mod doctor;
@@ -12,7 +13,9 @@ mod listing;
 mod live;
 mod merge;
 mod minimize;
+mod next;
 mod output;
+mod run;
 mod versions;
 
 use std::process::ExitCode;
@@ -34,6 +37,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run scenarios, and say whose fault each failure is
+    Run(Box<run::RunArgs>),
+    /// Validate scenarios and find misuse, with no driver
+    Check(check::CheckArgs),
     /// Provoke a scenario's failure, and shrink it to its shortest trace
     Minimize(Box<minimize::MinimizeArgs>),
     /// Generate and run scenarios, and keep each distinct failure, shrunk
@@ -61,6 +68,8 @@ pub fn main() -> ExitCode {
         Err(error) => return output::usage_error(&error),
     };
     let result = match command {
+        Command::Run(args) => run::run(&args, json),
+        Command::Check(args) => check::check(&args, json),
         Command::Minimize(args) => minimize::run(&args, json),
         Command::Fuzz(args) => fuzz::fuzz(*args, json),
         Command::Merge(args) => merge::merge(args, json),

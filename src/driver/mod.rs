@@ -5,6 +5,7 @@ mod entries;
 mod load;
 pub mod search;
 mod status;
+mod structures;
 mod table;
 pub mod versions;
 
@@ -14,6 +15,7 @@ pub use choice::{Choice, Target, find_library};
 pub(crate) use load::module_release;
 pub use load::{Driver, LoadError};
 pub use status::Status;
+pub use structures::{BoxEnd, Structures, copy_2d, copy_3d};
 pub use table::{Entry, Handle};
 
 /// One of NVIDIA's libraries that scenarios call.
@@ -36,6 +38,15 @@ impl Library {
     /// Its file's name, less the version.
     pub fn stem(self) -> &'static str {
         ["libcuda.so", "libcufft.so", "libcudnn.so"][self as usize]
+    }
+
+    /// The packages that it comes in.
+    pub fn packages(self) -> &'static str {
+        [
+            "NVIDIA's driver",
+            "the package libcufft (conda, apt) or nvidia-cufft (pip), or give --cufft",
+            "the package cudnn (conda), libcudnn9 (apt) or nvidia-cudnn (pip), or give --cudnn",
+        ][self as usize]
     }
 
     /// The versioned names that it is installed under, newest first.

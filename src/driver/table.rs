@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use cudarc::driver::sys;
 
@@ -80,6 +81,48 @@ impl Entry {
     /// Finds an entry point by its exported name.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|entry| entry.name() == name)
+    }
+
+    /// Which of its arguments says how much memory it is about, if one does.
+    pub fn size_argument(self) -> Option<usize> {
+        static SIZES: LazyLock<Vec<Option<usize>>> = LazyLock::new(|| {
+            let is_size = |&(name, is_address): &(&str, bool)| {
+                matches!(name, "bytes" | "count") && !is_address
+            };
+            Entry::ALL.iter().map(|entry| entry.parameters().iter().position(is_size)).collect()
+        });
+        SIZES[self as usize]
+    }
+
+    /// Whether it may compile code or load a large library, and so be slow on a cold machine.
+    pub fn may_compile(self) -> bool {
+        use Entry::*;
+        matches!(
+            self,
+            cuModuleLoad
+                | cuModuleLoadData
+                | cuModuleGetFunction
+                | cuLibraryLoadData
+                | cuLibraryGetKernel
+                | cuKernelGetFunction
+                | cuCtxCreate_v2
+                | cuDevicePrimaryCtxRetain
+        ) || self.library() != Library::Cuda
+    }
+
+    /// Whether a sound driver may say that this GPU or system does not support it.
+    pub fn is_optional(self) -> bool {
+        use Entry::*;
+        matches!(
+            self,
+            cuMemAllocAsync
+                | cuMemPoolCreate
+                | cuMemGetAllocationGranularity
+                | cuMemAddressReserve
+                | cuMemCreate
+                | cuMemHostRegister_v2
+                | cuLibraryLoadData
+        ) || self.library() != Library::Cuda
     }
 
     /// The call as a trace shows it: `cuMemFree_v2(address=0x7f00)`.

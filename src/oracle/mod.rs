@@ -1,6 +1,8 @@
-//! The checks on statuses, data, leaks and slowdowns, and the findings that they make.
+//! The checks on leaks and slowdowns, and the findings that all checks make.
 
 mod finding;
-pub mod pattern;
+mod trend;
+mod watch;
 
 pub use finding::{Blame, Finding, Growth, Kind, Measure, Place, SIGNATURE_VERSION, ThreadState};
+pub use watch::{Gauges, Held, Reading, Watch};

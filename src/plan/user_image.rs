@@ -1,5 +1,6 @@
 //! A user's module file, and whether it is safe to hand to a driver.
 
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 
@@ -28,6 +29,8 @@ pub struct UserImage {
     /// The contents and a NUL, in words because drivers read an image's headers in place.
     words: Vec<u64>,
     length: usize,
+    /// For PTX, how many parameters each kernel has.
+    parameter_counts: HashMap<String, usize>,
 }
 
 impl UserImage {
@@ -38,13 +41,32 @@ impl UserImage {
         aligned.copy_from_slice(bytes);
         let kind = if file.bytes.is_some() { classify(aligned) } else { ImageKind::Missing };
         let path = CString::new(file.path.as_os_str().as_bytes()).unwrap_or_default();
-        Self { path, kind, words, length: bytes.len() }
+        let ptx = std::str::from_utf8(bytes).ok().filter(|_| kind == ImageKind::Ptx);
+        let parameter_counts = ptx.map(parameter_counts).unwrap_or_default();
+        Self { path, kind, words, length: bytes.len(), parameter_counts }
+    }
+
+    /// How many parameters `kernel` has, if the image is PTX and defines it.
+    pub fn parameter_count(&self, kernel: &str) -> Option<usize> {
+        self.parameter_counts.get(kernel).copied()
     }
 
     /// The file's contents. A NUL follows them in memory.
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.words)[..self.length]
     }
+}
+
+fn parameter_counts(ptx: &str) -> HashMap<String, usize> {
+    let lines: Vec<_> = ptx.lines().map(|line| line.split("//").next().unwrap_or(line)).collect();
+    let code = lines.join("\n");
+    let kernels = code.split(".entry").skip(1).filter_map(|rest| {
+        let head = rest.split(['{', ';']).next().filter(|head| !head.contains("/*"))?;
+        let name =
+            head.split(|c: char| c == '(' || c.is_whitespace()).find(|word| !word.is_empty())?;
+        Some((name.to_owned(), head.matches(".param").count()))
+    });
+    kernels.collect()
 }
 
 fn classify(bytes: &[u8]) -> ImageKind {

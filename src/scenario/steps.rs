@@ -53,7 +53,7 @@ macro_rules! with_steps {
             from: uses(Buffer) "The source.",
             to: uses(Buffer) "The destination.",
         } {
-            bytes: number(Size) "How many bytes; by default the rest of the source.",
+            bytes: number(Size) "How many bytes; by default as many as both have left.",
             from_offset: number(Offset) "The first byte read.",
             to_offset: number(Offset) "The first byte written.",
             stream: uses(Stream) "Makes the call asynchronous.",

@@ -44,3 +44,21 @@ impl Default for Options {
         }
     }
 }
+
+impl Options {
+    /// The worker's `LD_LIBRARY_PATH`, if the chosen libraries' folders have to go before the rest.
+    pub(super) fn search_path(&self) -> Option<OsString> {
+        let name = std::ffi::OsStr::new("LD_LIBRARY_PATH");
+        let inherited =
+            self.environment.get(name).cloned().unwrap_or_else(|| std::env::var_os(name));
+        // The loader has no way to spell a folder with these in its name.
+        let is_spellable =
+            |folder: &&std::path::Path| !folder.to_string_lossy().contains([':', ';']);
+        let mut parts: Vec<OsString> =
+            self.target.folders().filter(is_spellable).map(Into::into).collect();
+        (!parts.is_empty()).then(|| {
+            parts.extend(inherited.filter(|path| !path.is_empty()));
+            parts.join(":".as_ref())
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! `run`: execute scenarios, and report what happened to each.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use console::style;
+use serde::Serialize;
+
+use super::args::{DriverArgs, ExtentArgs, SetArgs, WorkerArgs};
+use super::next::next_command;
+use super::output::{print, print_json, warn};
+use super::{Exit, Failure, device_fault};
+use crate::execute::{Extent, Outcome, RunError};
+use crate::interrupt;
+use crate::report::{FindingText, Summary, Verdict, progress_bar};
+use crate::scenario::Scenario;
+use crate::text::{count, counted, printable, size};
+use crate::worker::{Options, Progress};
+
+/// The status by which `git bisect run` skips a commit.
+const CANNOT_TEST: Exit = Exit(125);
+
+#[derive(Args, Debug)]
+pub struct RunArgs {
+    /// Scenario files, or folders of them
+    #[arg(required = true, value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    extent: ExtentArgs,
+    #[command(flatten)]
+    set: SetArgs,
+    #[command(flatten)]
+    driver: DriverArgs,
+    #[command(flatten)]
+    worker: WorkerArgs,
+    /// Print each driver call on standard error, as it is made
+    #[arg(long)]
+    trace: bool,
+    /// Exit with 125 where the driver cannot be tested, for `git bisect run`
+    #[arg(long)]
+    git_bisect: bool,
+}
+
+/// What became of one scenario.
+#[derive(Debug, Serialize)]
+struct Row {
+    file: String,
+    /// `pass`, `fail`, `error`, or `skipped`.
+    verdict: &'static str,
+    executions: u64,
+    calls: u64,
+    seconds: f64,
+    checked_bytes: u64,
+    notes: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    #[serde(flatten)]
+    summary: Summary,
+    scenarios: Vec<Row>,
+}
+
+fn label(scenario: &Scenario) -> String {
+    scenario.path().map_or_else(String::new, |path| path.display().to_string())
+}
+
+impl Row {
+    fn new(scenario: &Scenario, verdict: &'static str, outcome: &Outcome) -> Self {
+        let &Outcome { executions, calls, seconds, checked_bytes, .. } = outcome;
+        Self {
+            file: label(scenario),
+            verdict,
+            executions,
+            calls,
+            seconds,
+            checked_bytes,
+            notes: outcome.notes.clone(),
+        }
+    }
+
+    fn without_run(scenario: &Scenario, verdict: &'static str, why: String) -> Self {
+        Self { notes: vec![why], ..Self::new(scenario, verdict, &Outcome::default()) }
+    }
+
+    fn print(&self) {
+        let word = style(format!("{:>7}", self.verdict.to_uppercase())).bold();
+        let word = match self.verdict {
+            "pass" => word.green(),
+            "skipped" => word.yellow(),
+            _ => word.red(),
+        };
+        let mut facts = vec![counted(self.executions, "execution"), counted(self.calls, "call")];
+        facts.extend(
+            (self.checked_bytes > 0).then(|| format!("{} checked", size(self.checked_bytes))),
+        );
+        facts.push(format!("{:.3} s", self.seconds));
+        facts.extend((self.executions > 100).then(|| {
+            format!("{} a second", count((self.executions as f64 / self.seconds) as u64))
+        }));
+        let facts =
+            if self.executions == 0 { String::new() } else { format!("  ({})", facts.join(", ")) };
+        print(format_args!("{word} {}{facts}\n", printable(&self.file)));
+        self.notes.iter().for_each(|note| print(format_args!("{:7} {}\n", "", printable(note))));
+    }
+}
+
+pub fn run(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
+    interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
+    match run_all(args, json) {
+        Ok(Exit::CANNOT_RUN) if args.git_bisect => Ok(CANNOT_TEST),
+        Err(failure) if args.git_bisect && failure.exit() == Exit::CANNOT_RUN => {
+            super::output::failure(&failure, json);
+            Ok(CANNOT_TEST)
+        }
+        other => other,
+    }
+}
+
+fn run_all(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
+    let scenarios = args.set.load_all(&args.paths)?;
+    let options = Options {
+        trace: args.trace,
+        ..args.worker.options(&args.driver.driver, args.driver.device)
+    };
+    let is_alone = matches!(&args.paths[..], [path] if !path.is_dir());
+    let (mut report, mut halted) = (Report::default(), None);
+    for scenario in &scenarios {
+        let result =
+            halted.is_none().then(|| run_one(scenario, args.extent.extent(scenario), &options));
+        let (row, finding) = match result {
+            None => (
+                Row::without_run(
+                    scenario,
+                    "skipped",
+                    format!("not run: {}", halted.unwrap_or_default()),
+                ),
+                None,
+            ),
+            Some(Ok(outcome)) => {
+                halted = reason_to_halt(&outcome, scenario, &options);
+                report.summary.add(&outcome);
+                (row_of(scenario, &outcome), outcome.finding)
+            }
+            Some(Err(error)) if is_alone => return Err(error.into()),
+            Some(Err(error)) => (report.without_run(scenario, &error), None),
+        };
+        if !json {
+            row.print();
+            if let Some(finding) = &finding {
+                let next = next_command(finding, &options, &args.set, args.extent.extent(scenario));
+                print(format_args!("\n{}\n", FindingText::for_terminal(finding).then_run(next)));
+            }
+        }
+        report.scenarios.push(row);
+    }
+    Ok(report.finish(json))
+}
+
+fn row_of(scenario: &Scenario, outcome: &Outcome) -> Row {
+    let verdict = match Verdict::of(outcome) {
+        Verdict::Pass if outcome.executions == 0 => "skipped",
+        Verdict::Pass => "pass",
+        Verdict::Fail => "fail",
+        Verdict::Error => "error",
+    };
+    let mut row = Row::new(scenario, verdict, outcome);
+    row.notes
+        .extend(outcome.interrupted.then(|| "interrupted; this is what ran until then".to_owned()));
+    row
+}
+
+/// Why no later scenario is to run, if so. A device fault is saved first.
+fn reason_to_halt(
+    outcome: &Outcome,
+    scenario: &Scenario,
+    options: &Options,
+) -> Option<&'static str> {
+    match &outcome.finding {
+        Some(finding) if finding.may_fault_device => {
+            warn(format_args!(
+                "the GPU has faulted; {}",
+                device_fault::keep(scenario, finding.execution)
+            ));
+            (!options.allow_device_faults).then_some("the GPU has faulted")
+        }
+        _ if outcome.interrupted => Some("interrupted"),
+        _ => outcome.failed_to_start().then_some("CUDA does not start"),
+    }
+}
+
+fn run_one(scenario: &Scenario, extent: Extent, options: &Options) -> Result<Outcome, RunError> {
+    let is_counted = (2..u64::MAX).contains(&extent.executions);
+    let (started, mut bar) = (Instant::now(), None);
+    let mut show = |Progress { executions, calls, rounds }| {
+        let seconds = started.elapsed().as_secs_f64();
+        if seconds < 0.5 || options.trace {
+            return;
+        }
+        let bar = bar.get_or_insert_with(|| progress_bar(is_counted.then_some(extent.executions)));
+        let round =
+            rounds.first().map_or_else(String::new, |&round| format!(", round {}", count(round)));
+        let rate = |total| count((total as f64 / seconds) as u64);
+        bar.set_position(executions);
+        bar.set_message(format!(
+            "execution {}{round}: {} executions/s, {} calls/s",
+            count(executions),
+            rate(executions),
+            rate(calls)
+        ));
+    };
+    options.run(scenario, extent, &mut show)
+}
+
+impl Report {
+    fn without_run(&mut self, scenario: &Scenario, error: &RunError) -> Row {
+        if let RunError::Unsupported { driver, .. } | RunError::Withheld(driver) = error {
+            self.summary.driver.get_or_insert_with(|| (**driver).clone());
+        }
+        let is_skipped = matches!(error, RunError::Withheld(_));
+        if !is_skipped {
+            self.summary.error.get_or_insert_with(|| format!("{}: {error}", label(scenario)));
+        }
+        Row::without_run(scenario, if is_skipped { "skipped" } else { "error" }, error.to_string())
+    }
+
+    /// A finding outranks a scenario that could not run, and running nothing is never a pass.
+    fn finish(mut self, json: bool) -> Exit {
+        let tally =
+            |verdict| self.scenarios.iter().filter(|row| row.verdict == verdict).count() as u64;
+        let [passed, failed, errors, skipped] = ["pass", "fail", "error", "skipped"].map(tally);
+        self.summary.verdict = match self.summary.verdict {
+            Verdict::Pass if errors > 0 || passed == 0 => Verdict::Error,
+            verdict => verdict,
+        };
+        if json {
+            print_json(&self);
+        } else if let Some(driver) = self
+            .summary
+            .driver
+            .as_ref()
+            .filter(|driver| driver.simulated || driver.library.is_some())
+        {
+            let parts = [
+                (passed, "passed"),
+                (failed, "failed"),
+                (errors, "could not run"),
+                (skipped, "skipped"),
+            ];
+            let parts: Vec<_> = parts
+                .iter()
+                .filter(|(n, _)| *n > 0)
+                .map(|(n, what)| format!("{} {what}", count(*n)))
+                .collect();
+            print(format_args!("{} on {}\n", parts.join(", "), printable(&driver.to_string())));
+        }
+        self.summary.verdict.into()
+    }
+}

@@ -1,0 +1,269 @@
+//! The CPU reference for convolutions, and how far a correct result may lie from it.
+//!
+//! Results are worked out a window at a time, straight from the symbolic inputs, so checking
+//! millions of points needs no large allocation. NaN stands for a value that is not known.
+
+use std::ops::{Add, Mul};
+use std::sync::OnceLock;
+
+use bytemuck::Pod;
+
+use super::contents::{Contents, Source};
+use crate::plan::instruction::Convolution;
+use crate::scenario::words::Float;
+
+/// `f32` or `f64`.
+pub(super) trait Real:
+    Pod + Default + PartialOrd + Add<Output = Self> + Mul<Output = Self> + Into<f64> + Send + Sync
+{
+    const FLOAT: Float;
+    const UNKNOWN: Self;
+    /// The largest relative error of one rounding.
+    const ROUNDOFF: f64;
+    /// The smallest normal number: a GPU may flush what is below it to zero.
+    const TINY: f64;
+    /// Inputs above this count as unknown, since sums of their products could overflow.
+    const HUGE: Self;
+    fn from_f64(value: f64) -> Self;
+    fn magnitude(self) -> Self;
+}
+
+macro_rules! real {
+    ($type:ident, $float:ident, $huge:literal) => {
+        impl Real for $type {
+            const FLOAT: Float = Float::$float;
+            const UNKNOWN: Self = Self::NAN;
+            const ROUNDOFF: f64 = Self::EPSILON as f64 / 2.0;
+            const TINY: f64 = Self::MIN_POSITIVE as f64;
+            const HUGE: Self = $huge;
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn magnitude(self) -> Self {
+                self.abs()
+            }
+        }
+    };
+}
+real!(f32, F32, 1e9);
+real!(f64, F64, 1e100);
+
+/// How a convolution is computed, which sets its error bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    /// A sum of products for each result, by the built-in kernel.
+    Direct,
+    /// By transforms of this many points.
+    Transform(u64),
+    /// By a library, which may also sum products with the padding.
+    Library,
+}
+
+#[derive(Debug)]
+struct Filter {
+    taps: Vec<f64>,
+    sum: f64,
+    norm: f64,
+    /// How far each tap may lie from its value here.
+    error: f64,
+    /// The largest Euclidean norm of a signal in the batch, for methods that mix all points.
+    signal_norm: f64,
+}
+
+/// A convolution's result.
+#[derive(Debug)]
+pub struct Convolved {
+    pub(super) shape: Convolution,
+    pub(super) depth: u8,
+    method: Method,
+    signal: Contents,
+    filter: Contents,
+    prepared: OnceLock<Option<Filter>>,
+}
+
+/// Results are summed in groups that fit the vector registers.
+const GROUP: usize = 64;
+
+impl Convolved {
+    pub(super) fn new(
+        shape: Convolution,
+        method: Method,
+        signal: Contents,
+        filter: Contents,
+        depth: u8,
+    ) -> Self {
+        Self { shape, depth, method, signal, filter, prepared: OnceLock::new() }
+    }
+
+    /// The filter, or none if an unknown input spoils every result.
+    fn prepare<T: Real>(&self) -> Option<Filter> {
+        fn widened<F: Real>(filter: &Contents, count: usize) -> (Vec<f64>, f64) {
+            let mut taps = vec![F::default(); count];
+            let error = numbers(filter, 0, &mut taps);
+            (taps.into_iter().map(Into::into).collect(), error)
+        }
+        let count = self.shape.taps.iter().product::<u64>() as usize;
+        let (taps, error) = match self.shape.filter_dtype {
+            Float::F32 => widened::<f32>(&self.filter, count),
+            Float::F64 => widened::<f64>(&self.filter, count),
+        };
+        let (sum, norm) = (taps.iter().map(|tap| tap.abs()).sum::<f64>(), norm(&taps));
+        let signal_norm =
+            if self.method == Method::Direct { 0.0 } else { self.signal_norm::<T>()? };
+        (sum <= T::HUGE.into()).then_some(Filter { taps, sum, norm, error, signal_norm })
+    }
+
+    fn signal_norm<T: Real>(&self) -> Option<f64> {
+        let mut item = vec![T::default(); self.shape.points.iter().product::<u64>() as usize];
+        (0..self.shape.batch).try_fold(0.0, |largest: f64, i| {
+            numbers(&self.signal, i * size_of_val(&item[..]) as u64, &mut item);
+            let is_known = item.iter().all(|x| x.magnitude() <= T::HUGE);
+            is_known.then(|| largest.max(norm(&item)))
+        })
+    }
+
+    /// Writes the results from index `first` on, and gives how far correct ones may lie from them.
+    pub(super) fn results<T: Real>(&self, first: u64, mut out: &mut [T]) -> f64 {
+        let Some(filter) = self.prepared.get_or_init(|| self.prepare::<T>()) else {
+            out.fill(T::UNKNOWN);
+            return 0.0;
+        };
+        let (width, mut at) = (self.shape.result()[0], first);
+        let (mut window, mut inputs) = (Vec::new(), Inputs::default());
+        while !out.is_empty() {
+            let (part, rest) = out.split_at_mut(out.len().min((width - at % width) as usize));
+            self.part_of_row(at, part, &filter.taps, &mut window, &mut inputs);
+            (at, out) = (at + part.len() as u64, rest);
+        }
+        self.bound::<T>(filter, inputs)
+    }
+
+    fn part_of_row<T: Real>(
+        &self,
+        at: u64,
+        out: &mut [T],
+        taps: &[f64],
+        window: &mut Vec<T>,
+        inputs: &mut Inputs,
+    ) {
+        let Convolution { points: [nx, ny, nz], taps: [fx, fy, fz], .. } = self.shape;
+        let ([rx, ry, rz], start) = (self.shape.result(), self.shape.start());
+        let (x, y, z) = (at % rx + start[0], at / rx % ry + start[1], at / rx / ry % rz + start[2]);
+        let (item, count) = (at / rx / ry / rz, out.len() as u64);
+        // The window holds the signal from x - (fx - 1) on, with zeros where that lies outside it.
+        let (first, end) = (x.saturating_sub(fx - 1), nx.min(x + count));
+        let known = (first + fx - 1 - x) as usize..(end.max(first) + fx - 1 - x) as usize;
+        out.fill(T::default());
+        for c in (z + 1).saturating_sub(nz)..fz.min(z + 1) {
+            for b in (y + 1).saturating_sub(ny)..fy.min(y + 1) {
+                window.clear();
+                window.resize(out.len().next_multiple_of(GROUP) + fx as usize - 1, T::default());
+                let index = ((item * nz + z - c) * ny + y - b) * nx + first;
+                let error = numbers(
+                    &self.signal,
+                    index * size_of::<T>() as u64,
+                    &mut window[known.clone()],
+                );
+                let largest =
+                    accumulate(out, window, &taps[((c * fy + b) * fx) as usize..][..fx as usize]);
+                *inputs =
+                    Inputs { largest: inputs.largest.max(largest), error: inputs.error.max(error) };
+            }
+        }
+    }
+
+    /// A sum of n products, in any order, errs by at most about n roundings of the sum of their
+    /// magnitudes. That holds for the reference as for the GPU, hence twice.
+    fn bound<T: Real>(&self, filter: &Filter, inputs: Inputs) -> f64 {
+        let Convolution { points, taps, .. } = self.shape;
+        let terms = match self.method {
+            Method::Library => 2 * taps.iter().product::<u64>(),
+            _ => (0..3).map(|axis| points[axis].min(taps[axis])).product(),
+        } as f64;
+        let largest = inputs.largest + inputs.error;
+        let rounding = 2.0 * (terms + 2.0) * T::ROUNDOFF * largest * filter.sum;
+        let inherited = inputs.error * filter.sum + filter.error * terms * largest;
+        let (spread, count) = match self.method {
+            Method::Transform(count) => {
+                // Three transforms of log2(n) passes, and prime sizes take several times that.
+                let passes = 16.0 * (count as f64 + 2.0).log2();
+                (passes * T::ROUNDOFF * filter.signal_norm * filter.norm, count as f64)
+            }
+            _ => (0.0, terms),
+        };
+        let flushed = 4.0 * count * T::TINY * (1.0 + largest + filter.sum + filter.signal_norm);
+        rounding + inherited + spread + flushed
+    }
+}
+
+/// What the bound needs to know of the signal.
+#[derive(Clone, Copy, Default)]
+struct Inputs {
+    largest: f64,
+    error: f64,
+}
+
+/// The Euclidean norm, scaled so that tiny values do not vanish when squared.
+fn norm<T: Real>(values: &[T]) -> f64 {
+    let magnitudes = || values.iter().map(|x| x.magnitude().into());
+    let scale = magnitudes().fold(f64::MIN_POSITIVE, f64::max);
+    scale * magnitudes().map(|x: f64| (x / scale).powi(2)).sum::<f64>().sqrt()
+}
+
+/// Adds the convolution of one row to `out`, and gives the row's largest known magnitude.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+avx512bw", "x86_64+avx2"))]
+fn accumulate<T: Real>(out: &mut [T], window: &mut [T], taps: &[f64]) -> f64 {
+    let mut largest = [T::default(); GROUP];
+    for group in window.chunks_mut(GROUP) {
+        for (x, largest) in group.iter_mut().zip(&mut largest) {
+            *x = if x.magnitude() <= T::HUGE { *x } else { T::UNKNOWN };
+            *largest = if x.magnitude() > *largest { x.magnitude() } else { *largest };
+        }
+    }
+    for (group, out) in out.chunks_mut(GROUP).enumerate() {
+        let mut sums = [T::default(); GROUP];
+        for (&tap, inputs) in taps.iter().rev().zip(window[group * GROUP..].windows(GROUP)) {
+            let tap = T::from_f64(tap);
+            for i in 0..GROUP {
+                sums[i] = sums[i] + tap * inputs[i];
+            }
+        }
+        out.iter_mut().zip(sums).for_each(|(out, sum)| *out = *out + sum);
+    }
+    largest.into_iter().fold(T::default(), |a, b| if b > a { b } else { a }).into()
+}
+
+/// Reads numbers from byte `start` on, and gives how far the real ones may lie from them.
+fn numbers<T: Real>(contents: &Contents, start: u64, out: &mut [T]) -> f64 {
+    let size = size_of::<T>() as u64;
+    let end = start + size_of_val(out) as u64;
+    let (mut done, mut error, mut gaps) = (0, 0.0f64, Vec::new());
+    for (segment, part) in contents.within(start..end) {
+        let (from, to, offset) =
+            (part.start - start, part.end - start, segment.offset + part.start - segment.start);
+        match &segment.source {
+            Source::Convolved(inner)
+                if inner.shape.dtype == T::FLOAT
+                    && [from, to, offset].iter().all(|at| at % size == 0) =>
+            {
+                error = error.max(inner.results(
+                    offset / size,
+                    &mut out[(from / size) as usize..(to / size) as usize],
+                ));
+            }
+            source if source.is_exact() => {
+                source
+                    .write(offset, &mut bytemuck::cast_slice_mut(out)[from as usize..to as usize]);
+            }
+            _ => continue,
+        }
+        gaps.extend((done < from).then_some(done..from));
+        done = to;
+    }
+    for gap in gaps.into_iter().chain((done < end - start).then_some(done..end - start)) {
+        out[(gap.start / size) as usize..gap.end.div_ceil(size) as usize].fill(T::UNKNOWN);
+    }
+    error
+}

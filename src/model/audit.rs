@@ -1,0 +1,265 @@
+//! Walks a plan through the model alone, skipping the rounds of loops that only repeat themselves.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use super::mistake::{Mistake, Stop};
+use super::{Model, Script, Settings, Thread};
+use crate::oracle::{Finding, Place};
+use crate::plan::{Cursor, Instruction, Move, Plan, common_period};
+
+/// How many steps and rounds are walked before giving up, beyond one for each line: a few seconds.
+const PATIENCE: u64 = 30_000_000;
+/// Loops this short are simply walked, unless the walk has become long.
+const SHORT_LOOP: u64 = 4;
+const LONG_WALK: u64 = 10_000;
+
+/// What the model says of a plan, with no driver.
+#[derive(Debug)]
+pub enum Audit {
+    /// Every step is valid, or a mistake whose status it expects.
+    Valid,
+    /// The first mistake, or the step at which what the scenario holds passes the budget.
+    Flawed(Box<Finding>),
+    /// The model cannot tell: it does not support this step, or the state never repeated.
+    Undecided { step: u32, why: &'static str },
+}
+
+/// Walks one execution of `plan` under a budget of `memory` bytes.
+pub fn audit(plan: &Plan, memory: u64) -> Audit {
+    let (model, script, neutral) =
+        (Model::new(Settings::dry(memory)), Script::default(), FxHashSet::default());
+    let mut walk = Walk { plan, model, script, neutral, moves: 0, hashed: 0 };
+    let mut main = Walker::new(Thread::default(), plan.whole(), &[]);
+    walk.model.set_up(plan, &mut main.thread, &mut walk.script);
+    match (walk.run(&mut main), walk.model.latent()) {
+        (Err(flaw), _) => flaw,
+        (Ok(_), Some((step, mistake))) => flawed(mistake, *step, &[]),
+        (Ok(_), None) => Audit::Valid,
+    }
+}
+
+fn flawed(mistake: &Mistake, step: u32, rounds: &[u64]) -> Audit {
+    Audit::Flawed(Box::new(Finding {
+        step: Some(Place::at(step)),
+        rounds: rounds.to_vec(),
+        execution: 1,
+        ..mistake.finding()
+    }))
+}
+
+/// A state that was seen at the start of a round.
+#[derive(Clone, Copy)]
+struct Mark {
+    round: u64,
+    state: u64,
+    /// After so many more rounds the mark moves up, each time twice as far, to find cycles of any length.
+    patience: u64,
+}
+
+/// The search for a cycle in one loop.
+struct Search {
+    times: u64,
+    /// The periods of its `every` steps, ascending.
+    periods: Vec<u64>,
+    /// Mark `k` looks for cycles in which only the first `k` periods come due.
+    marks: Vec<Option<Mark>>,
+    /// The state in which it was entered.
+    entered: Option<u64>,
+    /// Other threads change the state at a barrier, so such a loop is never skipped.
+    has_barrier: bool,
+}
+
+impl Search {
+    fn new(plan: &Plan, index: u32, times: u64) -> Self {
+        let (mut periods, mut has_barrier) = (Vec::new(), false);
+        collect_periods(plan, index + 1..plan.after(index), &mut periods);
+        periods.sort_unstable();
+        periods.dedup();
+        let mut at = index + 1;
+        while at < plan.after(index) {
+            let instruction = &plan.lines[at as usize].instruction;
+            has_barrier |= matches!(instruction, Instruction::Barrier(_));
+            at = if matches!(instruction, Instruction::Parallel(_)) {
+                plan.after(at)
+            } else {
+                at + 1
+            };
+        }
+        Self { times, marks: vec![None; periods.len() + 1], periods, entered: None, has_barrier }
+    }
+
+    /// How many rounds can be skipped from the start of `round`, where the state is `state`.
+    fn skippable(&mut self, round: u64, state: u64) -> u64 {
+        let (mut best, mut common) = (0, 1);
+        for (k, mark) in self.marks.iter_mut().enumerate() {
+            let next_due = |from: u64| {
+                let due = self.periods[k..]
+                    .iter()
+                    .map(|&n| from.checked_next_multiple_of(n).unwrap_or(u64::MAX));
+                due.fold(self.times, u64::min)
+            };
+            match mark.filter(|mark| next_due(mark.round) >= round) {
+                Some(Mark { round: then, state: seen, .. })
+                    if seen == state && (round - then).is_multiple_of(common) =>
+                {
+                    best = best.max((next_due(round) - round) / (round - then) * (round - then));
+                }
+                Some(Mark { round: then, patience, .. }) if round - then < patience => {}
+                old => {
+                    *mark = Some(Mark {
+                        round,
+                        state,
+                        patience: old.map_or(common, |old| old.patience).saturating_mul(2),
+                    })
+                }
+            }
+            common = self.periods.get(k).map_or(common, |&period| common_period(common, period));
+        }
+        best
+    }
+}
+
+/// The periods of the `every` steps in `body` that count this loop's rounds.
+fn collect_periods(plan: &Plan, body: Range<u32>, periods: &mut Vec<u64>) {
+    for line in plan.children(body).map(|index| &plan.lines[index as usize]) {
+        match &line.instruction {
+            Instruction::Repeat(_) => continue,
+            Instruction::Every(every) => periods.push(every.n),
+            _ => {}
+        }
+        line.bodies.iter().for_each(|body| collect_periods(plan, body.clone(), periods));
+    }
+}
+
+/// One thread's place in the walk.
+struct Walker {
+    thread: Thread,
+    cursor: Cursor,
+    searches: Vec<Search>,
+}
+
+impl Walker {
+    fn new(thread: Thread, body: Range<u32>, rounds: &[u64]) -> Self {
+        let mut cursor = Cursor::default();
+        cursor.start(body, rounds);
+        Self { thread, cursor, searches: Vec::new() }
+    }
+}
+
+struct Walk<'a> {
+    plan: &'a Plan,
+    model: Model,
+    script: Script,
+    /// The loops, each with a state, that are known to leave that state as they found it.
+    neutral: FxHashSet<(u32, u64)>,
+    moves: u64,
+    /// The work that has gone into fingerprints.
+    hashed: u64,
+}
+
+impl Walk<'_> {
+    /// Walks to the next barrier, and gives false if the end came first.
+    fn run(&mut self, walker: &mut Walker) -> Result<bool, Audit> {
+        loop {
+            self.moves += 1;
+            match walker.cursor.advance(self.plan) {
+                Move::End => return Ok(false),
+                Move::Round(step) if self.moves > PATIENCE + self.plan.lines.len() as u64 => {
+                    return Err(Audit::Undecided {
+                        step,
+                        why: "the state in this loop does not repeat soon enough to check every round",
+                    });
+                }
+                Move::Round(index) => self.round(walker, index),
+                Move::Leave(index) => {
+                    let entered = walker.searches.pop().and_then(|search| search.entered);
+                    if let Some(state) =
+                        entered.filter(|&state| state == self.model.fingerprint(&walker.thread).0)
+                    {
+                        self.neutral.insert((index, state));
+                    }
+                }
+                Move::Step(index) => match self.plan.lines[index as usize].instruction {
+                    Instruction::Barrier(_) => return Ok(true),
+                    Instruction::Parallel(_) => self.parallel(walker, index)?,
+                    _ => self.step(walker, index)?,
+                },
+            }
+        }
+    }
+
+    /// The state, unless hashing has already cost much more than walking.
+    fn state(&mut self, thread: &Thread) -> Option<u64> {
+        (self.hashed <= 4 * self.moves + 100_000).then(|| {
+            let (state, cost) = self.model.fingerprint(thread);
+            self.hashed += 4 * cost as u64;
+            state
+        })
+    }
+
+    fn round(&mut self, walker: &mut Walker, index: u32) {
+        let round = *walker.cursor.rounds().last().expect("a round has begun");
+        if round == 1 {
+            let Instruction::Repeat(repeat) = &self.plan.lines[index as usize].instruction else {
+                unreachable!("it is a loop")
+            };
+            walker.searches.push(Search::new(self.plan, index, repeat.times));
+        }
+        let search = walker.searches.last_mut().expect("one was pushed for this loop");
+        let is_worth_it =
+            !search.has_barrier && (search.times > SHORT_LOOP || self.moves > LONG_WALK);
+        let Some(state) = is_worth_it.then(|| self.state(&walker.thread)).flatten() else { return };
+        if round == 1 && self.neutral.contains(&(index, state)) {
+            walker.searches.pop();
+            return walker.cursor.abandon_loop();
+        } else if round == 1 {
+            search.entered = Some(state);
+        }
+        walker.cursor.skip(search.skippable(round, state));
+    }
+
+    fn step(&mut self, walker: &mut Walker, index: u32) -> Result<(), Audit> {
+        let taken = self.model.step(self.plan, index, &mut walker.thread, &mut self.script);
+        taken.map_err(|stop| stopped(stop, index, walker))?;
+        let expected = self.plan.lines[index as usize].expect;
+        match self.script.refusal.as_deref().filter(|mistake| mistake.status() != expected) {
+            Some(mistake) => Err(flawed(mistake, index, walker.cursor.rounds())),
+            None => Ok(()),
+        }
+    }
+
+    /// Each thread is walked from barrier to barrier in turn. The order does not matter, since the
+    /// model lets no thread see another's work before they meet.
+    fn parallel(&mut self, main: &mut Walker, index: u32) -> Result<(), Audit> {
+        let bodies = &self.plan.lines[index as usize].bodies;
+        let threads = self
+            .model
+            .fork(&main.thread, bodies.len())
+            .map_err(|stop| stopped(stop, index, main))?;
+        let walker = |(thread, body): (_, &Range<u32>)| {
+            Walker::new(thread, body.clone(), main.cursor.rounds())
+        };
+        let mut walkers: Vec<_> = threads.into_iter().zip(bodies).map(walker).collect();
+        let mut is_running = true;
+        while std::mem::take(&mut is_running) {
+            for walker in &mut walkers {
+                self.model.depart(&mut walker.thread);
+                is_running |= self.run(walker)?;
+                self.model.arrive(&walker.thread);
+            }
+            self.model.meet();
+        }
+        self.model.depart(&mut main.thread);
+        Ok(())
+    }
+}
+
+fn stopped(stop: Stop, step: u32, walker: &Walker) -> Audit {
+    match stop {
+        Stop::Mistake(mistake) => flawed(&mistake, step, walker.cursor.rounds()),
+        Stop::Unsupported(why) => Audit::Undecided { step, why },
+        Stop::Failing => unreachable!("the model gives that as success"),
+    }
+}

@@ -1,0 +1,116 @@
+//! A hash of all that decides whether later steps are valid, to tell when a loop has come full circle.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rustc_hash::FxHashMap;
+
+use super::order::{Clock, Stamp};
+use super::resource::{Id, Kind};
+use super::{Model, Thread};
+
+/// Resources are hashed in the order that they are met, since their ids and stamps never repeat.
+struct Survey<'a> {
+    model: &'a Model,
+    hasher: DefaultHasher,
+    ranks: FxHashMap<Id, usize>,
+    met: Vec<Id>,
+    stamps: Vec<Stamp>,
+    clocks: Vec<&'a Clock>,
+}
+
+impl<'a> Survey<'a> {
+    fn note(&mut self, value: impl Hash) {
+        value.hash(&mut self.hasher);
+    }
+
+    fn refer(&mut self, ids: impl IntoIterator<Item = Id>) {
+        for id in ids {
+            let rank = *self.ranks.entry(id).or_insert_with(|| {
+                self.met.push(id);
+                self.met.len()
+            });
+            self.note(rank);
+        }
+        self.note(usize::MAX);
+    }
+
+    fn resource(&mut self, id: Id, thread: &Thread) {
+        let (resource, phase) = (&self.model.table[id], self.model.phase);
+        self.note((
+            std::mem::discriminant(&resource.kind),
+            resource.life,
+            resource.bytes,
+            resource.step,
+        ));
+        self.note(
+            (resource.users.phase == phase)
+                .then_some((resource.users.threads, resource.users.is_changed)),
+        );
+        self.refer(resource.holds.iter().copied().chain(resource.context));
+        self.kind(&resource.kind);
+        for access in &resource.accesses.0 {
+            if thread.number != 0 || !thread.finished.covers(access.stamp) {
+                self.note((access.region, access.touch, access.must_be_awaited));
+                self.stamps.push(access.stamp);
+            }
+        }
+    }
+
+    /// What a kind says beyond the step that made it.
+    fn kind(&mut self, kind: &'a Kind) {
+        match kind {
+            Kind::Host { registrations: parts } | Kind::Range { mappings: parts } => {
+                self.refer(parts.iter().copied())
+            }
+            Kind::Block(holders) => {
+                self.note(holders.user);
+                self.refer(holders.array);
+            }
+            Kind::Array { is_locked, freed_by } => self.note((is_locked, freed_by)),
+            Kind::Mapping { access, .. } => self.note(access),
+            Kind::Function(callee) => self.note(callee),
+            Kind::Pool { threshold, reserve } => self.note((threshold, reserve)),
+            Kind::Graph { work, instances, .. } => self.note((work.len(), instances)),
+            Kind::Stream { track, .. } => self.clocks.extend(track.clocks()),
+            Kind::Event(record) => {
+                self.note(record.is_some());
+                self.stamps.extend(record.iter().map(|(stamp, _)| *stamp));
+                self.clocks.extend(record.iter().map(|(_, clock)| clock));
+            }
+            Kind::Context { clocks, retains, .. } => {
+                self.note(retains);
+                self.clocks.extend(
+                    [&clocks.legacy, &clocks.blocking, &clocks.all]
+                        .into_iter()
+                        .flat_map(|track| track.clocks()),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Model {
+    /// The hash, and about how many operations it took.
+    pub(super) fn fingerprint(&self, thread: &Thread) -> (u64, usize) {
+        let (hasher, ranks, met, stamps) = Default::default();
+        let mut survey =
+            Survey { model: self, hasher, ranks, met, stamps, clocks: vec![&thread.finished] };
+        survey.refer(self.table.live().chain([Id::CONTEXT]));
+        survey.refer(thread.contexts.iter().copied());
+        self.table.bindings().iter().for_each(|binding| survey.refer(binding.current));
+        survey.refer(self.arrays.cache.values().flatten().copied());
+        survey.note((self.arrays.threshold, self.arrays.requests, self.latent.is_some()));
+        survey.note(self.capture.as_ref().map(|capture| (capture.step, capture.work.len())));
+        let mut next = 0;
+        while let Some(&id) = survey.met.get(next) {
+            survey.resource(id, thread);
+            next += 1;
+        }
+        let Survey { mut hasher, stamps, clocks, .. } = survey;
+        for clock in &clocks {
+            stamps.iter().for_each(|&stamp| clock.covers(stamp).hash(&mut hasher));
+        }
+        (hasher.finish(), next + self.table.bindings().len() + stamps.len() * clocks.len())
+    }
+}

@@ -1,0 +1,232 @@
+//! What the model hands the worker for one step: the calls to make, and what must come of them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::mistake::Mistake;
+use super::resource::Id;
+use crate::data::{Contents, Source};
+use crate::driver::Entry;
+use crate::kernel::Kernel;
+use crate::plan::UserImage;
+use crate::scenario::words::{Access, Form, ImageName};
+
+/// A register of the worker's, for a value that lasts no longer than its step.
+pub type Temp = u8;
+
+/// How many there are.
+pub const TEMPS: usize = 12;
+
+/// A call's argument, which only the worker can turn into a number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Word {
+    Int(u64),
+    /// A resource's handle or address, plus an offset.
+    At(Id, u64),
+    /// Where the driver stores that handle.
+    Out(Id),
+    /// Where the driver stores the pitch of a pitched buffer.
+    OutPitch(Id),
+    /// A register's value, plus an offset.
+    Temp(Temp, u64),
+    OutTemp(Temp),
+    /// A pointer into [`Script::data`].
+    Data(usize),
+    /// The worker's `CUdevice`.
+    Device,
+    /// A built-in kernel's function, loaded on its first use in the current context.
+    Kernel(Kernel),
+    /// This thread's cuDNN handle, made on its first use.
+    Cudnn,
+    /// Pointers to the structures that describe the worker's GPU to these calls.
+    PoolProperties,
+    PhysicalProperties,
+    Access(Access),
+}
+
+impl Word {
+    /// The same pointer, so many bytes further on.
+    pub(super) fn plus(self, bytes: u64) -> Self {
+        match self {
+            Self::At(id, offset) => Self::At(id, offset + bytes),
+            Self::Temp(temp, offset) => Self::Temp(temp, offset + bytes),
+            other => other,
+        }
+    }
+}
+
+impl From<u64> for Word {
+    fn from(value: u64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<Id> for Word {
+    fn from(id: Id) -> Self {
+        Self::At(id, 0)
+    }
+}
+
+/// The arguments of a call.
+pub type Words = SmallVec<[Word; 5]>;
+
+/// Builds [`Words`] from numbers, ids and words.
+macro_rules! words {
+    ($($word:expr),* $(,)?) => { smallvec::smallvec![$($crate::model::Word::from($word)),*] };
+}
+pub(super) use words;
+
+/// A module's image.
+#[derive(Clone, Debug)]
+pub enum ImageSource {
+    BuiltIn(ImageName, Form),
+    User(Arc<UserImage>),
+}
+
+/// One end of a 2-D or 3-D copy.
+#[derive(Clone, Copy, Debug)]
+pub struct BoxSide {
+    /// The resource whose address it starts from, and the offset from that.
+    pub base: (Id, u64),
+    pub is_host: bool,
+    pub origin: [u64; 3],
+    /// None for the pitch that the driver chose for `base`.
+    pub pitch: Option<u64>,
+    pub height: u64,
+}
+
+/// How the worker reaches the bytes that it writes or checks.
+#[derive(Clone, Copy, Debug)]
+pub enum Reach {
+    /// Through this host pointer, with no call.
+    Host(Word),
+    /// By a plain copy to or from this device pointer.
+    Device(Word),
+    /// By a 2-D copy to or from this pitched buffer, which has rows of this width.
+    Pitched(Id, u64),
+}
+
+/// Something for the worker to do.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// A query is repeated until it no longer says "not ready".
+    Call(Entry, Words),
+    /// `cuModuleLoadData`, `cuModuleLoad` or `cuLibraryLoadData`.
+    Load {
+        entry: Entry,
+        out: Id,
+        image: ImageSource,
+    },
+    /// The kernel's arguments are this range of [`Script::arguments`].
+    Launch {
+        function: Word,
+        shape: [[u32; 3]; 2],
+        shared: u32,
+        stream: Word,
+        arguments: std::ops::Range<usize>,
+    },
+    /// One of the 2-D and 3-D copies, from the first side to the second.
+    CopyBox {
+        entry: Entry,
+        sides: Box<[BoxSide; 2]>,
+        size: [u64; 3],
+        stream: Option<Word>,
+    },
+    Write {
+        to: Reach,
+        source: Source,
+        bytes: u64,
+    },
+    Check {
+        from: Reach,
+        expected: Contents,
+        bytes: u64,
+    },
+    HostAlloc {
+        id: Id,
+        bytes: u64,
+    },
+    HostFree {
+        id: Id,
+        bytes: u64,
+    },
+    HostCopy {
+        to: Word,
+        from: Word,
+        bytes: u64,
+    },
+    /// The call before must have left `due` in this register.
+    Answer {
+        temp: Temp,
+        due: Word,
+        what: &'static str,
+    },
+    /// Makes this register's value the handle of `id`.
+    Keep {
+        temp: Temp,
+        id: Id,
+    },
+    /// The step cannot run here if the call before left more than `most` in this register.
+    AtMost {
+        temp: Temp,
+        most: u64,
+        what: &'static str,
+    },
+    /// Goes on only if `cuMemGetAddressRange` shows that nothing is mapped at this stale address.
+    Guard(Word),
+    /// This context is about to end, and with it the kernels and handles made on first use.
+    Forget(Id),
+    QueryDevices,
+}
+
+/// Why a failure of a valid step may not be the driver's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Excuse {
+    #[default]
+    None,
+    /// The documentation does not say what a size of zero does.
+    ZeroSize,
+    /// The model has not looked inside the user's image.
+    UserImage,
+    /// Nor does it know what the user's kernel takes or does.
+    UserKernel,
+}
+
+/// The worker's instructions for one step. It is reused, so that a step allocates nothing.
+#[derive(Debug, Default)]
+pub struct Script {
+    pub actions: Vec<Action>,
+    pub arguments: Vec<Word>,
+    pub data: Vec<u64>,
+    /// The context that is current while the actions run.
+    pub context: Id,
+    /// Whether the last action is one that the driver is to refuse, by `expect` or for `refusal`.
+    pub ends_in_failure: bool,
+    /// The mistake for which a correct driver refuses the last action.
+    pub refusal: Option<Box<Mistake>>,
+    pub excuse: Excuse,
+}
+
+impl Script {
+    pub(super) fn clear(&mut self) {
+        self.actions.clear();
+        self.arguments.clear();
+        self.data.clear();
+        (self.ends_in_failure, self.refusal, self.excuse) = (false, None, Excuse::None);
+    }
+
+    /// A pointer to a copy of `bytes`, which a NUL follows.
+    pub(super) fn constant(&mut self, bytes: &[u8]) -> Word {
+        let start = self.data.len();
+        self.data.resize(start + bytes.len() / 8 + 1, 0);
+        bytemuck::cast_slice_mut(&mut self.data[start..])[..bytes.len()].copy_from_slice(bytes);
+        Word::Data(start)
+    }
+
+    /// A pointer to `values` as C ints.
+    pub(super) fn ints(&mut self, values: impl IntoIterator<Item = u64>) -> Word {
+        let ints: SmallVec<[i32; 5]> = values.into_iter().map(|value| value as i32).collect();
+        self.constant(bytemuck::cast_slice(&ints))
+    }
+}

@@ -1,0 +1,213 @@
+//! Creating, switching and ending contexts.
+
+use crate::driver::{Entry, Status};
+use crate::model::mistake::{Mistake, Stop};
+use crate::model::resource::{Id, Kind, Life, Resource};
+use crate::model::script::{Action, Word, words};
+use crate::model::turn::{Intent, Taken, Turn};
+use crate::plan::{Ref, Slot};
+
+/// The deepest stack of contexts. A push in a loop with no pop would otherwise grow without end.
+const MAX_STACK: usize = 64;
+
+fn context(is_primary: bool) -> Resource {
+    Resource::new(Kind::Context { clocks: Box::default(), is_primary, retains: 1 }, 0)
+}
+
+impl Turn<'_> {
+    /// Refuses to end a context under its own pending work, or under a plan of cuFFT's.
+    fn check_context_idle(&mut self, context: Id) -> Taken {
+        let view = self.model.view(self.thread);
+        let (all, table) = (self.clocks(context).all.clock(view).clone(), &self.model.table);
+        let pending = table.referenced().flat_map(|resource| &resource.accesses.0).find(|a| {
+            a.must_be_awaited && all.covers(a.stamp) && !self.thread.finished.covers(a.stamp)
+        });
+        let plan = table.live().find(|&id| {
+            matches!(table[id].kind, Kind::FftPlan(_)) && table[id].context == Some(context)
+        });
+        let mistake = match (pending, plan) {
+            (Some(access), _) => {
+                let message =
+                    "the context is ended while work in it may be pending; synchronize first";
+                Mistake::undefined("release-while-pending", message.into()).caused_by(access.step)
+            }
+            (_, Some(plan)) => {
+                let message = format!(
+                    "the context is ended before {}, which cuFFT does not allow",
+                    self.describe(plan)
+                );
+                Mistake::undefined("context-before-plan", message).caused_by(table[plan].step)
+            }
+            _ => return Ok(()),
+        };
+        self.note(mistake)
+    }
+
+    /// Ends all that belongs to `context`.
+    fn empty_context(&mut self, context: Id) {
+        let (life, view) =
+            (Life::Ended { step: self.step, with_context: true }, self.model.view(self.thread));
+        let all = self.clocks(context).all.clock(view).clone();
+        let members: Vec<_> = self
+            .model
+            .table
+            .live()
+            .filter(|&id| self.model.table[id].context == Some(context))
+            .collect();
+        members.into_iter().for_each(|id| self.model.end(id, life));
+        for resource in self.model.table.referenced_mut() {
+            // Its addresses may now be another context's, so no stale pointer from it is ever sent.
+            if resource.context == Some(context)
+                && (resource.kind.is_view() || !resource.is_alive())
+            {
+                (resource.context, resource.life) =
+                    (None, if resource.is_alive() { life } else { resource.life });
+            }
+            // Nothing promises that a plain copy into memory that outlives the context has finished.
+            if resource
+                .accesses
+                .0
+                .iter()
+                .any(|a| all.covers(a.stamp) && !self.thread.finished.covers(a.stamp))
+            {
+                resource.contents = Default::default();
+            }
+        }
+        self.thread.finished.join(&all);
+    }
+
+    pub(super) fn context_reset(&mut self) -> Taken {
+        if self.thread.contexts[..] != [Id::CONTEXT] {
+            return Err(Stop::Unsupported(
+                "`context_reset` needs the worker's context alone on the stack",
+            ));
+        }
+        self.check_context_idle(Id::CONTEXT)?;
+        self.script.actions.push(Action::Forget(Id::CONTEXT));
+        self.call(Entry::cuCtxDestroy_v2, words![Id::CONTEXT])?;
+        self.aside(Entry::cuCtxCreate_v2, words![Word::Out(Id::CONTEXT), 0, Word::Device]);
+        self.empty_context(Id::CONTEXT);
+        self.model.arrays.cache.clear();
+        self.allocate_staging();
+        Ok(())
+    }
+
+    fn check_stack_room(&self) -> Taken {
+        match self.thread.contexts.len() < MAX_STACK {
+            true => Ok(()),
+            false => Err(Mistake::impossible(
+                "stack-depth",
+                format!("{MAX_STACK} contexts have been pushed and not popped"),
+            )
+            .into()),
+        }
+    }
+
+    pub(super) fn context_create(&mut self, slot: Slot) -> Taken {
+        self.check_stack_room()?;
+        let id = self.create_by(slot, context(false), Entry::cuCtxCreate_v2, |id| {
+            words![Word::Out(id), 0, Word::Device]
+        })?;
+        self.thread.contexts.push(id);
+        Ok(())
+    }
+
+    pub(super) fn primary_retain(&mut self, slot: Slot) -> Taken {
+        let (table, words) = (&self.model.table, |id| words![Word::Out(id), Word::Device]);
+        let Some(id) = table
+            .live()
+            .find(|&id| matches!(table[id].kind, Kind::Context { is_primary: true, .. }))
+        else {
+            return self
+                .create_by(slot, context(true), Entry::cuDevicePrimaryCtxRetain, words)
+                .map(drop);
+        };
+        self.call(Entry::cuDevicePrimaryCtxRetain, words![Word::OutTemp(0), Word::Device])?;
+        self.script.actions.push(Action::Answer {
+            temp: 0,
+            due: id.into(),
+            what: "primary context",
+        });
+        self.model.table.bind(slot, id);
+        if let Kind::Context { retains, .. } = &mut self.model.table[id].kind {
+            *retains += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn context_release(&mut self, reference: Ref, as_primary: bool) -> Taken {
+        let id = self.find(reference, Intent::Change)?;
+        self.ended(id).map_or(Ok(()), |mistake| Err(Stop::from(mistake)))?;
+        let Kind::Context { is_primary, retains, .. } = self.model.table[id].kind else {
+            unreachable!("it is a context")
+        };
+        if is_primary != as_primary {
+            return Err(self.wrong_kind(
+                id,
+                if is_primary { "ends by `primary_release`" } else { "ends by `context_destroy`" },
+            ));
+        }
+        let stack = &self.thread.contexts;
+        let pops = !is_primary && stack.last() == Some(&id);
+        if retains == 1 {
+            if stack[..stack.len() - usize::from(pops)].contains(&id) {
+                let message = format!(
+                    "{} is ended while it is still on the stack; pop it first",
+                    self.describe(id)
+                );
+                return Err(Mistake::impossible("context-on-stack", message).into());
+            }
+            self.check_context_idle(id)?;
+        }
+        self.release_context(id)?;
+        if pops {
+            self.thread.contexts.pop();
+        }
+        Ok(())
+    }
+
+    /// Destroys a context, or drops one retain of the primary one.
+    pub(in crate::model) fn release_context(&mut self, id: Id) -> Taken {
+        let Kind::Context { is_primary, retains, .. } = self.model.table[id].kind else {
+            unreachable!("it is a context")
+        };
+        self.script.actions.extend((retains == 1).then_some(Action::Forget(id)));
+        match is_primary {
+            true => self.call(Entry::cuDevicePrimaryCtxRelease_v2, words![Word::Device])?,
+            false => self.call(Entry::cuCtxDestroy_v2, words![id])?,
+        }
+        if let Kind::Context { retains: left @ 2.., .. } = &mut self.model.table[id].kind {
+            *left -= 1;
+        } else {
+            self.empty_context(id);
+            self.end(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn context_push(&mut self, reference: Ref) -> Taken {
+        let id = self.find(reference, Intent::Use)?;
+        self.ended(id).map_or(Ok(()), |mistake| Err(Stop::from(mistake)))?;
+        self.check_stack_room()?;
+        self.call(Entry::cuCtxPushCurrent_v2, words![id])?;
+        self.thread.contexts.push(id);
+        Ok(())
+    }
+
+    pub(super) fn context_pop(&mut self) -> Taken {
+        if self.thread.contexts.is_empty() {
+            self.note(
+                Mistake::undefined("empty-stack", "the stack of contexts is empty".into())
+                    .documented(Status::INVALID_CONTEXT),
+            )?;
+        }
+        self.call(Entry::cuCtxPopCurrent_v2, words![Word::OutTemp(0)])?;
+        let popped = self.thread.contexts.pop().expect("an empty stack was refused");
+        self.script.actions.push(Action::Answer {
+            temp: 0,
+            due: popped.into(),
+            what: "popped context",
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! The meaning of each step: its rules, its calls, and what it changes.
+
+mod arrays;
+mod contexts;
+mod convolve;
+mod engines;
+mod graphs;
+mod launch;
+mod memory;
+mod modules;
+mod streams;
+mod transfer;
+mod virtual_memory;
+
+pub use arrays::ArrayPool;
+pub use graphs::Capture;
+
+use super::mistake::Stop;
+use super::turn::{Taken, Turn};
+use super::work::BESIDE_CAPTURE;
+use crate::plan::Instruction::{self, *};
+
+impl Turn<'_> {
+    pub(super) fn take(&mut self, instruction: &Instruction) -> Taken {
+        if self.model.capture.is_some() {
+            self.check_in_capture(instruction)?;
+        }
+        match instruction {
+            Alloc(step) => self.alloc(step),
+            AllocPitched(step) => self.alloc_pitched(step),
+            Free(step) => self.free(step),
+            Fill(step) => self.fill(step),
+            Write(step) => self.write(step),
+            Memset(step) => self.memset(step),
+            Copy(step) => self.copy(step),
+            Copy2d(step) => self.copy_box(step.sides(), step.size.values, step.stream, false),
+            Copy3d(step) => self.copy_box(step.sides(), step.size.values, step.stream, true),
+            Check(step) => self.check(step.id),
+            HostRegister(step) => self.host_register(step),
+            HostUnregister(step) => self.host_unregister(step),
+            PointerQuery(step) => self.pointer_query(step),
+            StreamCreate(step) => self.stream_create(step),
+            StreamSync(step) => self.stream_wait(step.id, false),
+            StreamPoll(step) => self.stream_wait(step.id, true),
+            EventCreate(step) => self.event_create(step.id),
+            EventRecord(step) => self.event_record(step),
+            EventWait(step) => self.event_wait(step),
+            EventSync(step) => self.event_finish(step.id, false),
+            EventPoll(step) => self.event_finish(step.id, true),
+            EventElapsed(step) => self.event_elapsed(step),
+            Sync(_) => self.sync(),
+            ModuleLoad(step) => self.module_load(step),
+            LibraryLoad(step) => self.library_load(step),
+            FunctionGet(step) => self.function_get(step),
+            KernelGet(step) => self.kernel_get(step),
+            GlobalGet(step) => self.global_get(step),
+            Launch(step) => self.launch(step),
+            Convolve(step) => self.convolve(step),
+            FftPlanCreate(step) => self.fft_plan_create(step),
+            ArrayCreate(step) => self.array_create(step),
+            BlockAlloc(step) => self.block_alloc(step),
+            ArrayWrap(step) => self.array_wrap(step),
+            ArrayFill(step) => self.array_fill(step),
+            ArrayRelease(step) => self.array_release(step.id),
+            Lock(step) => self.lock(step.id, true),
+            Unlock(step) => self.lock(step.id, false),
+            ArrayCollect(_) => self.array_collect(),
+            ArrayThreshold(step) => self.array_threshold(step.requests),
+            PoolCreate(step) => self.pool_create(step.id),
+            PoolThreshold(step) => self.pool_threshold(step),
+            PoolTrim(step) => self.pool_trim(step),
+            AddressReserve(step) => self.address_reserve(step),
+            PhysicalCreate(step) => self.physical_create(step),
+            Map(step) => self.map(step),
+            SetAccess(step) => self.set_access(step),
+            Unmap(step) => self.unmap(step.id),
+            AddressFree(step) => self.address_free(step.id),
+            CaptureBegin(step) => self.capture_begin(step.stream),
+            CaptureEnd(step) => self.capture_end(step),
+            GraphInstantiate(step) => self.graph_instantiate(step),
+            GraphLaunch(step) => self.graph_launch(step),
+            ContextReset(_) => self.context_reset(),
+            ContextCreate(step) => self.context_create(step.id),
+            PrimaryRetain(step) => self.primary_retain(step.id),
+            ContextDestroy(step) => self.context_release(step.id, false),
+            PrimaryRelease(step) => self.context_release(step.id, true),
+            ContextPush(step) => self.context_push(step.id),
+            ContextPop(_) => self.context_pop(),
+            DeviceQuery(_) => self.act(super::Action::QueryDevices),
+            MemoryQuery(_) => self.memory_query(),
+            StreamDestroy(step) => self.destroy(step.id),
+            EventDestroy(step) => self.destroy(step.id),
+            ModuleUnload(step) => self.destroy(step.id),
+            LibraryUnload(step) => self.destroy(step.id),
+            FftPlanDestroy(step) => self.destroy(step.id),
+            PoolDestroy(step) => self.destroy(step.id),
+            PhysicalRelease(step) => self.destroy(step.id),
+            GraphDestroy(step) => self.destroy(step.id),
+            GraphExecDestroy(step) => self.destroy(step.id),
+            Repeat(_) | Every(_) | Parallel(_) | Barrier(_) => {
+                unreachable!("whoever walks the plan takes these")
+            }
+        }
+    }
+
+    fn check_in_capture(&mut self, instruction: &Instruction) -> Taken {
+        let awaited = match instruction {
+            // These find out for themselves whether they are on the captured stream.
+            Alloc(_) | Free(_) | Fill(_) | Write(_) | Memset(_) | Copy(_) | Copy2d(_)
+            | Copy3d(_) | Check(_) | Launch(_) | Convolve(_) | CaptureEnd(_) => return Ok(()),
+            Sync(_) | ContextReset(_) => return Err(self.breaks_capture()),
+            StreamSync(step) => step.id,
+            StreamPoll(step) => step.id,
+            StreamDestroy(step) => step.id,
+            _ => return Err(Stop::Unsupported(BESIDE_CAPTURE)),
+        };
+        let stream = self.stream(Some(awaited))?;
+        let is_captured =
+            self.model.capture.as_ref().is_some_and(|capture| capture.stream == stream);
+        Err(if is_captured { self.breaks_capture() } else { Stop::Unsupported(BESIDE_CAPTURE) })
+    }
+}

@@ -1,0 +1,275 @@
+//! Filling, setting, copying and checking bytes.
+
+use crate::data::{Pattern, Region, Source};
+use crate::driver::{Entry, Status};
+use crate::model::buffer::{Buffer, Route, Span};
+use crate::model::mistake::Mistake;
+use crate::model::order::Touch;
+use crate::model::resource::Kind;
+use crate::model::script::{Action, BoxSide, Excuse, Reach, Word, Words, words};
+use crate::model::turn::{Taken, Turn};
+use crate::model::work::{Effect, Stream, Timing, Work};
+use crate::plan::Ref;
+use crate::plan::instruction::*;
+
+/// The copy between these two kinds of memory, where at least one is the device's.
+pub(super) fn copy_entry(from_host: bool, to_host: bool, is_async: bool) -> Entry {
+    let entries = match (from_host, to_host) {
+        (true, _) => [Entry::cuMemcpyHtoD_v2, Entry::cuMemcpyHtoDAsync_v2],
+        (_, true) => [Entry::cuMemcpyDtoH_v2, Entry::cuMemcpyDtoHAsync_v2],
+        _ => [Entry::cuMemcpyDtoD_v2, Entry::cuMemcpyDtoDAsync_v2],
+    };
+    entries[usize::from(is_async)]
+}
+
+/// `words`, and the stream if the call is asynchronous.
+pub(super) fn on(stream: Option<Stream>, mut words: Words) -> Words {
+    words.extend(stream.map(Word::from));
+    words
+}
+
+impl Turn<'_> {
+    fn optional_stream(&mut self, reference: Option<Ref>) -> Taken<Option<Stream>> {
+        reference.map(|reference| self.stream(Some(reference))).transpose()
+    }
+
+    /// How the worker gets at `region`, for `fill`, `write` and `check`.
+    fn reach(
+        &mut self,
+        buffer: Buffer,
+        region: Region,
+        touch: Touch,
+    ) -> Taken<(Span, Reach, Option<Entry>)> {
+        let address = buffer.address(region.start);
+        let (route, entry) = match touch {
+            Touch::Read => (Route::ReadBack, Entry::cuMemcpyDtoH_v2),
+            _ => (Route::Guarded, Entry::cuMemcpyHtoD_v2),
+        };
+        Ok(match self.model.table[buffer.id].kind {
+            _ if buffer.is_host => {
+                (self.host_span(buffer, region, touch)?, Reach::Host(address), None)
+            }
+            Kind::Pitched { width } if region == Region::linear(0, buffer.bytes) => {
+                let span = self.span(buffer, region, touch, Route::Boxed)?;
+                (span, Reach::Pitched(buffer.id, width), Some(Entry::cuMemcpy2D_v2))
+            }
+            _ => (self.span(buffer, region, touch, route)?, Reach::Device(address), Some(entry)),
+        })
+    }
+
+    fn upload(&mut self, buffer: Buffer, region: Region, source: Source) -> Taken {
+        let (span, to, entry) = self.reach(buffer, region, Touch::Write)?;
+        let work = Work::new(Effect::Set(source.clone()), entry).touching(span, Touch::Write);
+        let action = Action::Write { to, source, bytes: region.bytes() };
+        self.submit(work, if buffer.is_host { Timing::Host } else { Timing::Plain }, |turn| {
+            match entry {
+                Some(_) if region.bytes() > 0 => turn.act(action),
+                Some(_) => Ok(()),
+                None => Ok(turn.script.actions.push(action)),
+            }
+        })
+    }
+
+    pub(super) fn fill(&mut self, step: &Fill) -> Taken {
+        let buffer = self.buffer(step.id)?;
+        let seed = step.seed.unwrap_or_else(|| self.omitted_seed());
+        let source = Source::Pattern(Pattern { seed, flavour: step.dtype.into() });
+        self.upload(buffer, Region::linear(0, buffer.bytes), source)
+    }
+
+    pub(super) fn write(&mut self, step: &Write) -> Taken {
+        let region = Region::linear(step.offset.unwrap_or(0), step.values.len() as u64);
+        let buffer = self.buffer(step.id)?;
+        self.upload(buffer, region, Source::Bytes(step.values.clone()))
+    }
+
+    pub(super) fn check(&mut self, id: Ref) -> Taken {
+        let buffer = self.buffer(id)?;
+        let (span, from, entry) =
+            self.reach(buffer, Region::linear(0, buffer.bytes), Touch::Read)?;
+        let work = Work::new(Effect::Copy, entry).touching(span, Touch::Read);
+        let cleared =
+            self.clear(&work, if buffer.is_host { Timing::Host } else { Timing::Blocking })?;
+        if buffer.bytes == 0 {
+            return Ok(());
+        }
+        let contents = &self.model.table[span.store].contents;
+        let expected =
+            if cleared.is_uncertain { Default::default() } else { contents.read(span.region) };
+        let action = Action::Check { from, expected, bytes: buffer.bytes };
+        if buffer.is_host {
+            self.script.actions.push(action)
+        } else {
+            self.act(action)?
+        }
+        self.apply(work, cleared);
+        Ok(())
+    }
+
+    pub(super) fn memset(&mut self, step: &Memset) -> Taken {
+        let (buffer, stream) = (self.buffer(step.id)?, self.optional_stream(step.stream)?);
+        let (offset, element) = (step.offset.unwrap_or(0), step.dtype.unwrap_or_default());
+        let count = step.bytes.unwrap_or(buffer.rest(offset)) / element.bytes();
+        let (region, source) = (
+            Region::linear(offset, count * element.bytes()),
+            Source::repeated(step.value as u32, element.bytes()),
+        );
+        if buffer.is_host && stream.is_none() && !self.is_page_locked(buffer, region)? {
+            return self.upload(buffer, region, source);
+        }
+        let span = self.span(buffer, region, Touch::Write, Route::Plain)?;
+        if offset % element.bytes() != 0 {
+            let message = format!(
+                "byte {offset} of {} is not aligned for this memset",
+                self.describe(buffer.id)
+            );
+            let is_checked = element.bytes() == 4 && count > 0 && self.model.capture.is_none();
+            self.note(
+                Mistake::undefined("misaligned", message)
+                    .measured(Status::INVALID_VALUE, is_checked),
+            )?;
+        }
+        if count == 0 {
+            self.script.excuse = Excuse::ZeroSize;
+        }
+        let entry = [
+            [Entry::cuMemsetD8_v2, Entry::cuMemsetD8Async],
+            [Entry::cuMemsetD16_v2, Entry::cuMemsetD16Async],
+            [Entry::cuMemsetD32_v2, Entry::cuMemsetD32Async],
+        ][element as usize][usize::from(stream.is_some())];
+        let pointer = self.device_pointer(buffer, region, 0)?;
+        let plain = if buffer.is_host && count > 0 { Timing::Blocking } else { Timing::Plain };
+        let work = Work::new(Effect::Set(source), entry).touching(span, Touch::Write);
+        let words = on(stream, words![pointer, step.value, count]);
+        self.submit(work, stream.map_or(plain, Timing::Queued), |turn| turn.call(entry, words))
+    }
+
+    /// Checks a copy's two ends against each other, and gives its work and when that runs.
+    fn plan_copy(
+        &mut self,
+        ends: [(Buffer, Span); 2],
+        stream: Option<Stream>,
+        entry: Option<Entry>,
+    ) -> Taken<(Work, Timing)> {
+        let [(from, source), (to, target)] = ends;
+        if source.store == target.store && source.region.overlaps(&target.region) {
+            let message =
+                format!("the copy's source and destination overlap in {}", self.describe(from.id));
+            self.note(Mistake::undefined("overlap", message))?;
+        }
+        let is_empty = source.region.bytes().max(target.region.bytes()) == 0;
+        if is_empty {
+            self.script.excuse = Excuse::ZeroSize;
+        }
+        let mut is_locked = |buffer: Buffer, span: Span| {
+            Ok::<_, crate::model::Stop>(
+                entry.is_some() && buffer.is_host && self.is_page_locked(buffer, span.region)?,
+            )
+        };
+        let (is_source_locked, _) = (is_locked(from, source)?, is_locked(to, target)?);
+        let timing = match stream {
+            Some(stream) => Timing::Queued(stream),
+            None if entry.is_none() => Timing::Host,
+            None if (to.is_host || is_source_locked) && !is_empty => Timing::Blocking,
+            None => Timing::Plain,
+        };
+        let mut work = Work::new(Effect::Copy, entry)
+            .touching(source, Touch::Read)
+            .touching(target, Touch::Write);
+        work.is_source_staged = timing == Timing::Plain && from.is_host;
+        Ok((work, timing))
+    }
+
+    pub(super) fn copy(&mut self, step: &Copy) -> Taken {
+        let (from, to, stream) =
+            (self.buffer(step.from)?, self.buffer(step.to)?, self.optional_stream(step.stream)?);
+        let (from_offset, to_offset) = (step.from_offset.unwrap_or(0), step.to_offset.unwrap_or(0));
+        let bytes = step.bytes.unwrap_or(from.rest(from_offset).min(to.rest(to_offset)));
+        let regions = [Region::linear(from_offset, bytes), Region::linear(to_offset, bytes)];
+        let entry = match (from.is_host && to.is_host, stream) {
+            (true, None) => None,
+            (true, Some(_)) => Some(Entry::cuMemcpyAsync),
+            (false, _) => Some(copy_entry(from.is_host, to.is_host, stream.is_some())),
+        };
+        let (source, target) = match entry {
+            None => (
+                self.host_span(from, regions[0], Touch::Read)?,
+                self.host_span(to, regions[1], Touch::Write)?,
+            ),
+            Some(_) => {
+                let route = |is_guarded| {
+                    if is_guarded && bytes > 0 { Route::Guarded } else { Route::Plain }
+                };
+                let source = self.span(from, regions[0], Touch::Read, route(!to.is_host))?;
+                (source, self.span(to, regions[1], Touch::Write, route(from.is_host))?)
+            }
+        };
+        let (work, timing) = self.plan_copy([(from, source), (to, target)], stream, entry)?;
+        let (from, to) = (from.address(from_offset), to.address(to_offset));
+        self.submit(work, timing, |turn| match entry {
+            Some(entry) => turn.call(entry, on(stream, words![to, from, bytes])),
+            None => Ok(turn.script.actions.push(Action::HostCopy { to, from, bytes })),
+        })
+    }
+
+    fn box_end(
+        &mut self,
+        side: Side,
+        size: [u64; 3],
+        touch: Touch,
+    ) -> Taken<((Buffer, Span), BoxSide)> {
+        let (buffer, Side { origin, height, .. }) = (self.buffer(side.buffer)?, side);
+        // The model keeps a pitched buffer's rows packed, since only the driver knows its pitch.
+        let width = if let Kind::Pitched { width } = self.model.table[buffer.id].kind {
+            Some(width)
+        } else {
+            None
+        };
+        if width.is_some_and(|width| origin[0] + size[0] > width) {
+            return Err(self.wrong_kind(buffer.id, "has shorter rows than the copy needs"));
+        }
+        let pitch = width.unwrap_or(side.pitch);
+        let slice = pitch.saturating_mul(height);
+        if slice.saturating_mul(origin[2] + size[2]) > 1 << 48 {
+            return Err(self.wrong_kind(buffer.id, "has fewer rows than the copy needs"));
+        }
+        let region =
+            Region::boxed(origin[0] + origin[1] * pitch + origin[2] * slice, size, [pitch, slice]);
+        let span = self.span(buffer, region, touch, Route::Boxed)?;
+        if buffer.is_host {
+            // The driver classifies host memory by the pointer that it is given, not by the origin.
+            self.is_page_locked(buffer, Region::linear(0, region.end()))?;
+        }
+        let pitch = width.is_none().then_some(pitch);
+        Ok((
+            (buffer, span),
+            BoxSide { base: buffer.base, is_host: buffer.is_host, origin, pitch, height },
+        ))
+    }
+
+    pub(super) fn copy_box(
+        &mut self,
+        [from, to]: [Side; 2],
+        size: [u64; 3],
+        stream: Option<Ref>,
+        is_3d: bool,
+    ) -> Taken {
+        let stream = self.optional_stream(stream)?;
+        let (source, from) = self.box_end(from, size, Touch::Read)?;
+        let (target, to) = self.box_end(to, size, Touch::Write)?;
+        // Within the device, `cuMemcpy2D` may refuse any pitch that `cuMemAllocPitch` did not choose.
+        let is_risky = !from.is_host && !to.is_host && (from.pitch.is_some() || to.pitch.is_some());
+        let entry = [
+            [Entry::cuMemcpy2D_v2, Entry::cuMemcpy2DAsync_v2],
+            [Entry::cuMemcpy3D_v2, Entry::cuMemcpy3DAsync_v2],
+        ][usize::from(is_3d || is_risky)][usize::from(stream.is_some())];
+        let (work, timing) = self.plan_copy([source, target], stream, Some(entry))?;
+        let action = Action::CopyBox {
+            entry,
+            sides: Box::new([from, to]),
+            size,
+            stream: stream.map(Word::from),
+        };
+        self.submit(work, timing, |turn| turn.act(action))
+    }
+}

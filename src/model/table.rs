@@ -1,0 +1,222 @@
+//! All resources: which are alive and in what order, and what each id names.
+
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+
+use super::resource::{Id, Kind, Life, Resource};
+use crate::plan::{MAX_THREADS, Ref, Slot};
+
+#[derive(Clone, Debug)]
+struct Entry {
+    resource: Resource,
+    /// Its own life, each slot that names it and each resource that holds it. At none it is reused.
+    references: u32,
+    /// Counts up as resources come alive.
+    birth: u64,
+    /// Its neighbours in the ring of live resources, which starts at the worker's context.
+    older: Id,
+    newer: Id,
+}
+
+/// The resources made under one id.
+#[derive(Clone, Debug, Default)]
+pub struct Binding {
+    /// The one made last, alive or not.
+    pub current: Option<Id>,
+    /// The live ones, oldest first.
+    pub kept: VecDeque<Id>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    entries: Vec<Entry>,
+    /// A list for each thread. The worker may still be using the handle at an id that the model
+    /// has just freed, so until the next barrier only the same thread may take it.
+    free: Vec<Vec<Id>>,
+    thread: usize,
+    bindings: Vec<Binding>,
+    births: u64,
+}
+
+impl Table {
+    /// A table with only the two resources that no step creates.
+    pub fn new(context: Resource) -> Self {
+        let entry = |resource| Entry {
+            resource,
+            references: 1,
+            birth: 0,
+            older: Id::CONTEXT,
+            newer: Id::CONTEXT,
+        };
+        let entries = vec![entry(context), entry(Resource::new(Kind::Device, 0))];
+        Self {
+            entries,
+            free: vec![Vec::new(); MAX_THREADS + 1],
+            thread: 0,
+            bindings: Vec::new(),
+            births: 0,
+        }
+    }
+
+    /// Says which thread the next changes are made for.
+    pub fn enter(&mut self, thread: u8) {
+        self.thread = thread.into();
+    }
+
+    /// At a barrier, lets the main list hand out the ids that threads have freed.
+    pub fn pool_free_ids(&mut self) {
+        let (main, threads) = self.free.split_first_mut().expect("there is a main list");
+        threads.iter_mut().for_each(|ids| main.append(ids));
+    }
+
+    /// The id that the next [`Self::insert`] gives.
+    pub fn next_id(&self) -> Id {
+        self.free[self.thread]
+            .last()
+            .or(self.free[0].last())
+            .copied()
+            .unwrap_or(Id(self.entries.len() as u32))
+    }
+
+    /// Adds a resource, and makes it the one that its slot names.
+    pub fn insert(&mut self, resource: Resource) -> Id {
+        let id = self.next_id();
+        self.free[self.thread].pop().or_else(|| self.free[0].pop());
+        resource.holds.iter().for_each(|&held| self.retain(held));
+        let (slot, is_alive) = (resource.slot, resource.is_alive() && !resource.kind.is_view());
+        let entry = Entry { resource, references: 0, birth: 0, older: id, newer: id };
+        match self.entries.get_mut(id.0 as usize) {
+            Some(reused) => *reused = entry,
+            None => self.entries.push(entry),
+        }
+        slot.into_iter().for_each(|slot| self.bind(slot, id));
+        if is_alive {
+            self.begin(id);
+        }
+        id
+    }
+
+    /// Makes `slot` name `id`.
+    pub fn bind(&mut self, slot: Slot, id: Id) {
+        self.retain(id);
+        if let Some(earlier) = self.binding_mut(slot).current.replace(id) {
+            self.release(earlier);
+        }
+    }
+
+    /// Makes a resource alive, as the newest.
+    pub fn begin(&mut self, id: Id) {
+        let newest = std::mem::replace(&mut self.entry(Id::CONTEXT).older, id);
+        self.entry(newest).newer = id;
+        self.births += 1;
+        let birth = self.births;
+        let entry = self.entry(id);
+        (entry.older, entry.newer, entry.birth, entry.resource.life) =
+            (newest, Id::CONTEXT, birth, Life::Alive);
+        entry.references += 1;
+        if let Some(slot) = entry.resource.slot {
+            self.binding_mut(slot).kept.push_back(id);
+        }
+    }
+
+    /// Ends a live resource.
+    pub fn end(&mut self, id: Id, life: Life) {
+        let Entry { older, newer, birth, .. } = *self.entry(id);
+        (self.entry(older).newer, self.entry(newer).older) = (newer, older);
+        if let Some(slot) = self[id].slot {
+            let (kept, entries) = (&mut self.bindings[slot.0 as usize].kept, &self.entries);
+            if kept.pop_back_if(|newest| *newest == id).is_none() {
+                kept.remove(kept.partition_point(|other| entries[other.0 as usize].birth < birth));
+            }
+        }
+        self[id].life = life;
+        self.release(id);
+    }
+
+    pub fn retain(&mut self, id: Id) {
+        self.entry(id).references += 1;
+    }
+
+    pub fn release(&mut self, id: Id) {
+        let entry = self.entry(id);
+        entry.references -= 1;
+        if entry.references == 0 {
+            entry.resource.contents = Default::default();
+            entry.resource.accesses.0.clear();
+            let holds = std::mem::take(&mut entry.resource.holds);
+            self.free[self.thread].push(id);
+            holds.into_iter().for_each(|held| self.release(held));
+        }
+    }
+
+    /// Makes every slot name nothing, as at the start of an execution.
+    pub fn unbind_all(&mut self, slots: usize) {
+        for slot in 0..self.bindings.len() {
+            if let Some(id) = self.bindings[slot].current.take() {
+                self.release(id);
+            }
+        }
+        self.bindings.truncate(slots);
+    }
+
+    /// What `reference` names.
+    pub fn find(&self, reference: Ref) -> Option<Id> {
+        let Binding { current, kept } = self.bindings.get(reference.slot.0 as usize)?;
+        match reference.index {
+            None => *current,
+            Some(index) if index >= 0 => kept.get(index as usize).copied(),
+            Some(index) => {
+                kept.len().checked_sub(index.unsigned_abs() as usize).map(|index| kept[index])
+            }
+        }
+    }
+
+    pub fn bindings(&self) -> &[Binding] {
+        &self.bindings
+    }
+
+    /// The live resources, newest first, without the worker's context.
+    pub fn live(&self) -> impl Iterator<Item = Id> {
+        let older =
+            |id: Id| Some(self.entries[id.0 as usize].older).filter(|&older| older != Id::CONTEXT);
+        std::iter::successors(older(Id::CONTEXT), move |&id| older(id))
+    }
+
+    /// Every resource that anything still refers to.
+    pub fn referenced(&self) -> impl Iterator<Item = &Resource> {
+        self.entries.iter().filter(|entry| entry.references > 0).map(|entry| &entry.resource)
+    }
+
+    /// The same, to change them.
+    pub fn referenced_mut(&mut self) -> impl Iterator<Item = &mut Resource> {
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.references > 0)
+            .map(|entry| &mut entry.resource)
+    }
+
+    fn entry(&mut self, id: Id) -> &mut Entry {
+        &mut self.entries[id.0 as usize]
+    }
+
+    fn binding_mut(&mut self, slot: Slot) -> &mut Binding {
+        if self.bindings.len() <= slot.0 as usize {
+            self.bindings.resize_with(slot.0 as usize + 1, Binding::default);
+        }
+        &mut self.bindings[slot.0 as usize]
+    }
+}
+
+impl Index<Id> for Table {
+    type Output = Resource;
+
+    fn index(&self, id: Id) -> &Resource {
+        &self.entries[id.0 as usize].resource
+    }
+}
+
+impl IndexMut<Id> for Table {
+    fn index_mut(&mut self, id: Id) -> &mut Resource {
+        &mut self.entry(id).resource
+    }
+}

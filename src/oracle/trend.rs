@@ -1,0 +1,88 @@
+//! Whether a series of samples keeps growing. These are pure functions of evenly spaced samples.
+
+use super::Measure;
+
+/// No trend is judged on fewer samples.
+pub const MIN_SAMPLES: usize = 16;
+
+/// The least growth over the second half of a run that counts. Memory figures move in stairs of
+/// 2 MiB, and each quarter of that half must show some.
+pub fn least_growth(measure: Measure) -> i64 {
+    match measure {
+        Measure::DeviceMemory => 16 << 20,
+        Measure::HostMemory => 8 << 20,
+        Measure::Descriptors => 32,
+        Measure::RoundTime => 1000,
+    }
+}
+
+/// By how much `values` grew over their second half, if they grew all through it and still do.
+///
+/// The first half is warm-up. Each value counts as the lowest from there on, so a spike is nothing,
+/// and neither is memory that is freed late. A cache that fills stops; a neighbour's allocation is
+/// one jump.
+pub fn sustained_growth(values: &[i64], least: i64) -> Option<i64> {
+    let last = values.len().checked_sub(1).filter(|_| values.len() >= MIN_SAMPLES)?;
+    let floor =
+        |from: usize| values[from..].iter().copied().min().expect("it is within the values");
+    let marks = [4, 5, 6, 7, 8].map(|eighths| floor(last * eighths / 8));
+    let total = marks[4] - marks[0];
+    let is_even = marks.windows(2).all(|pair| pair[1] - pair[0] >= total / 12);
+    let is_current = floor(last) > floor(last - (values.len() / 16).max(2));
+    (total >= least && is_even && is_current).then_some(total)
+}
+
+/// How many times slower the last rounds are than the first, if rounds kept getting slower.
+///
+/// Noise only ever adds time, so each eighth of the run counts as its fastest sample. All must be
+/// slower than the one but last before them, which a machine that turns slow once does not do.
+pub fn sustained_slowdown(nanoseconds: &[i64]) -> Option<f64> {
+    let count = Some(nanoseconds.len()).filter(|&count| count >= 2 * MIN_SAMPLES)?;
+    let fastest: [i64; 8] = std::array::from_fn(|i| {
+        nanoseconds[count * i / 8..count * (i + 1) / 8].iter().copied().min().unwrap_or(0)
+    });
+    let keeps_rising = fastest.windows(3).all(|three| three[2] as f64 >= 1.08 * three[0] as f64);
+    let factor = fastest[7] as f64 / fastest[0].max(1) as f64;
+    (keeps_rising && factor >= 2.5 && fastest[7] - fastest[0] >= least_growth(Measure::RoundTime))
+        .then_some(factor)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn series(value: impl FnMut(i64) -> i64) -> Vec<i64> {
+        (0..48).map(value).collect()
+    }
+
+    #[test]
+    fn only_growth_that_goes_on_is_a_leak() {
+        let leaks = |value: fn(i64) -> i64| sustained_growth(&series(value), 32).is_some();
+        assert!(leaks(|i| 4 * i));
+        assert!(leaks(|i| i / 2 * 8), "in stairs");
+        assert!(leaks(|i| 4 * i + if i % 5 == 0 { 500 } else { 0 }), "under spikes");
+        assert!(!leaks(|i| i), "too little");
+        assert!(!leaks(|i| 10 * i.min(43)), "a cache that has just filled");
+        assert!(!leaks(|i| if i > 40 { 9000 } else { 0 }), "one jump");
+        assert!(!leaks(|i| 100 * (i % 16)), "frees that are put off");
+    }
+
+    #[test]
+    fn noise_is_no_slowdown_and_hides_none() {
+        let mut rng = rand::rngs::StdRng::seed_from_u64(1);
+        for _ in 0..500 {
+            let (onset, burden) = (rng.random_range(0..48), rng.random_range(1..10));
+            let mut noise = || if rng.random_bool(0.2) { rng.random_range(1..20) } else { 1 };
+            assert_eq!(
+                sustained_slowdown(&series(|i| 10_000
+                    * noise()
+                    * if i > onset { burden } else { 1 })),
+                None
+            );
+        }
+        let mut noise = || if rng.random_bool(0.1) { 5 } else { 1 };
+        assert!(sustained_slowdown(&series(|i| (10_000 + 2_000 * i) * noise())).is_some());
+    }
+}

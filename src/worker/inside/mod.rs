@@ -1,0 +1,15 @@
+//! The worker process: it loads the driver, and runs the scenarios that it is sent.
+
+mod bytes;
+mod caller;
+mod features;
+mod gauges;
+mod handles;
+mod interpreter;
+mod loading;
+mod performer;
+mod process;
+mod session;
+mod start_up;
+mod threads;
+mod verdict;
