@@ -1,5 +1,8 @@
 //! End-to-end tests of the `cushake` command. They are one binary, since linking is slow.
 
+mod bisect;
+mod diff;
+mod doctor;
 mod faults;
 mod listing;
 mod support;
