@@ -54,7 +54,7 @@ causes! {
     MIXED_LIBRARIES "mixed-libraries" [221, 302, 303], "libraries from different installations are mixed",
         "take the driver and its parts from one source, and keep other conda, pip and toolkit folders off the search path";
     BROKEN_LIBRARY "broken-library" [], "the driver library is damaged or incomplete",
-        "reinstall the driver, or unpack all of its libraries into the same folder";
+        "take its folder off the search path, or reinstall the driver with all of its libraries";
     FORK "fork-after-init" [3], "the process forked after CUDA was initialized",
         "start child processes afresh (in Python, with the `spawn` method), or fork before any CUDA call, even a device count";
     BUSY "gpu-busy" [2, 46], "other processes hold the GPU or its memory",

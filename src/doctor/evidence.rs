@@ -115,6 +115,9 @@ impl Case<'_> {
             None if !is_loaded && own.as_deref().is_some_and(is_in_stubs) => {
                 (&causes::STUB, Vec::new())
             }
+            None if own.is_some() && self.probe.stage() == Some(Stage::Load) => {
+                (&causes::BROKEN_LIBRARY, vec![self.probe.result()])
+            }
             None => {
                 let evidence =
                     own.map(|own| format!("that folder's libcuda.so.1 is {}", own.display()));

@@ -129,7 +129,10 @@ impl Probe {
     /// Whether it failed just as `other` did, in the same library.
     pub fn is_like(&self, other: &Self) -> bool {
         let way = |probe: &Self| {
-            (probe.stage(), probe.status(), probe.finding().map(|f| f.signature.clone()))
+            let (stage, finding) = probe.failure.as_ref()?;
+            // Only the loader's words tell one library that does not load from another.
+            let how = if *stage == Stage::Load { &finding.message } else { &finding.signature };
+            Some((*stage, finding.code, how.clone()))
         };
         way(self) == way(other) && self.driver.library == other.driver.library
     }

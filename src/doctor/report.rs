@@ -165,9 +165,9 @@ impl Display for Report {
             writeln!(f, "   = remedy: {}", suspect.cause.remedy)?;
         }
         writeln!(f)?;
-        self.ruled_out.iter().try_for_each(|how| {
-            writeln!(f, "ruled out: it fails just the same {}", printable(how))
-        })?;
+        self.ruled_out
+            .iter()
+            .try_for_each(|how| writeln!(f, "tried: it fails just the same {}", printable(how)))?;
         self.warnings.iter().try_for_each(|text| {
             writeln!(f, "{}: {}", style("warning").yellow(), printable(text))
         })?;

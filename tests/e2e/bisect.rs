@@ -208,7 +208,7 @@ fn folders_of_cufft_are_bisected_and_compared() {
             .unwrap();
     }
     let (folder, driver) = (scratch.path("cufft"), simcuda().to_str().unwrap());
-    let run = |verb, steps| {
+    let run = |verb: &str, steps| {
         let scenario = scratch.scenario("scenario.json", steps);
         cushake([verb, &scenario, "--drivers", &folder, "--driver", driver, "--json"])
     };

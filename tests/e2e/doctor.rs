@@ -61,7 +61,7 @@ fn a_folder_that_hides_the_driver_is_proven() {
             scratch.layer("compat", "int cuInit() { return 804; }"),
             ["init", "proven", "compat-not-supported"],
         ),
-        (scratch.path("damaged"), ["load", "proven", "mixed-libraries"]),
+        (scratch.path("damaged"), ["load", "proven", "broken-library"]),
     ] {
         let ran =
             doctor(&["--json"], &[("LD_LIBRARY_PATH", &format!("{folder}:{sound}"))]).exits(3);
