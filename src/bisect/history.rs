@@ -28,6 +28,8 @@ pub struct Record {
     pub driver: Option<DriverInfo>,
     /// Why it cannot run the scenario at all.
     pub untestable: Option<String>,
+    /// The executions that a worker is kept to, once a longer one could not run.
+    pub most_executions: Option<u64>,
     /// The first finding of each signature, and any that faulted the device.
     pub findings: Vec<Finding>,
     pub runs: Vec<Run>,
@@ -68,6 +70,15 @@ impl Run {
 }
 
 impl Record {
+    /// Takes note that a worker could not run so many executions. A long one may only have met a
+    /// limit, as on graph launches, so the version is given up only at the `fewest`.
+    pub(super) fn refuse(&mut self, executions: u64, fewest: u64, cause: String) {
+        match executions > fewest {
+            true => self.most_executions = Some((executions / 4).max(fewest)),
+            false => self.untestable = Some(cause),
+        }
+    }
+
     /// Its first finding with this signature.
     pub fn finding(&self, signature: &str) -> Option<&Finding> {
         self.findings.iter().find(|finding| finding.signature == signature)
@@ -102,7 +113,7 @@ impl History {
         plan: &Plan,
     ) {
         let (record, failed_to_start) = (&mut self.versions[version], outcome.failed_to_start());
-        let Outcome { driver, executions, calls, seconds, finding, .. } = outcome;
+        let Outcome { driver, executions, calls, seconds, finding, cut_short, .. } = outcome;
         record.driver = Some(driver);
         if failed_to_start {
             record.untestable = finding.as_ref().map(|finding| finding.message.clone());
@@ -111,7 +122,7 @@ impl History {
                 signature: finding.signature.clone(),
                 moment: Moment::of(finding, scenario, plan),
             });
-            let completed = executions.saturating_sub(u64::from(failure.is_some()));
+            let completed = executions.saturating_sub(u64::from(failure.is_some() || cut_short));
             let ended_early =
                 failure.is_some() || (completed < asked.executions && asked.duration.is_none());
             let wall_seconds = wall.as_secs_f64().max(seconds);

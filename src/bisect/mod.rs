@@ -72,15 +72,17 @@ pub fn bisect<B: Bench>(
             Next::Run(..) if crate::interrupt::requested() => return Ok(Ending::Interrupted),
             Next::Run(version, extent) => (version, extent),
         };
-        let start = Instant::now();
-        match bench.run(version, extent) {
+        let most = history.versions[version].most_executions.unwrap_or(u64::MAX);
+        let (executions, start) = (extent.executions.min(most), Instant::now());
+        match bench.run(version, Extent { executions, ..extent }) {
             Ok(outcome) if outcome.interrupted && outcome.finding.is_none() => {
                 return Ok(Ending::Interrupted);
             }
             Ok(outcome) => history.add(version, extent, outcome, start.elapsed(), scenario, &plan),
             Err(RunError::Unsupported { cause, driver }) => {
                 let record = &mut history.versions[version];
-                (record.untestable, record.driver) = (Some(cause), Some(*driver));
+                record.driver = Some(*driver);
+                record.refuse(executions, settings.executions, cause);
             }
             Err(error) => return Err(error.into()),
         }

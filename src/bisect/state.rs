@@ -113,6 +113,7 @@ impl StateFile {
                 // One that is installed by hand has no stamp, and stays as the user marked it.
                 let kept = stored.untestable.take().filter(|_| stored.stamp.is_none());
                 stored.untestable = record.untestable.take().or(kept);
+                stored.most_executions = None;
                 *record = stored;
             }
         }

@@ -67,7 +67,11 @@ impl Answer {
 
     /// The hash of what it read, if it passed a whole execution.
     fn digest(&self) -> Option<u64> {
-        self.outcome().filter(|outcome| outcome.finding.is_none() && outcome.executions > 0)?.digest
+        self.outcome()
+            .filter(|outcome| {
+                outcome.finding.is_none() && outcome.executions > u64::from(outcome.cut_short)
+            })?
+            .digest
     }
 
     /// Whether nothing more may be run: CUDA did not start, the user asked, or the device faulted.

@@ -249,3 +249,39 @@ fn the_ptx_example_is_fixed_by_the_first_driver_that_reads_its_version() {
         cushake(["bisect", "scenarios/drivers/ptx-9.1.json", "--drivers", &drivers, "--json"]);
     assert_eq!(ran.exits(0).json()["first_good"], "590.1");
 }
+
+#[test]
+fn a_device_fault_on_hardware_is_saved_and_stops_resumes_too() {
+    let shelf = Shelf::new(".");
+    let log = shelf.scratch.path("log");
+    let faults = format!(
+        "int cuMemAlloc_v2() {{ dprintf(open({log:?}, O_WRONLY | O_CREAT | O_APPEND, 0644), \"x\"); return 700; }}"
+    );
+    shelf.scratch.mock_hardware(&format!("drivers/{}", name(1)), &faults);
+    let bisect = |flag| {
+        Ran::of(shelf.command(&["--state", "state", flag]).current_dir(shelf.scratch.path("")))
+    };
+    for _ in 0..2 {
+        assert_eq!(bisect("--json").exits(3).json()["findings"][0]["may_fault_device"], true);
+        assert_eq!(std::fs::read_to_string(&log).unwrap(), "x");
+    }
+    let saved = std::fs::read(shelf.scratch.path("scenario.device-fault-1.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&saved).unwrap()["may_fault_device"], true);
+    bisect("--allow-device-faults").exits(0);
+}
+
+#[test]
+fn the_limit_on_graph_launches_shortens_workers_and_skips_no_version() {
+    let shelf = Shelf::new("");
+    for (version, letter) in "..B".chars().enumerate() {
+        shelf.scratch.mock_hardware(&format!("drivers/{}", name(version)), source(letter));
+    }
+    shelf.scratch.scenario(
+        "scenario.json",
+        "{'op': 'stream_create', 'id': 's'}, {'op': 'alloc', 'id': 'a', 'bytes': 64},
+         {'op': 'capture_begin', 'stream': 's'}, {'op': 'memset', 'id': 'a', 'value': 1, 'stream': 's'},
+         {'op': 'capture_end', 'id': 'g', 'stream': 's'}, {'op': 'graph_instantiate', 'id': 'x', 'graph': 'g'},
+         {'op': 'repeat', 'times': 300, 'steps': [{'op': 'graph_launch', 'id': 'x', 'stream': 's'}]}",
+    );
+    assert_regression(&shelf.bisect(&[]).exits(0).json(), 1, 2);
+}

@@ -57,7 +57,7 @@ fn the_results_of_a_users_kernel_are_compared() {
              int cuLaunchKernel(void *f, int a, int b, int c, int d, int e, int g, int h, void *s, void **args) {{
                  return cuMemsetD8_v2(*(u64 *)args[0], {byte}, 64); }}"
         );
-        scratch.layer(&format!("writes-{byte}"), &c)
+        scratch.mock_hardware(&format!("writes-{byte}"), &c)
     };
     scratch.file("k.ptx", ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry k(.param .u64 out)\n{\nret;\n}\n");
     let scenario = scratch.scenario(
@@ -82,4 +82,24 @@ fn nothing_is_compared_with_one_driver_or_one_that_does_not_start() {
     let ran =
         cushake(["diff", &scenario, "--driver", "sim", "--driver", "sim:init-mismatch"]).exits(3);
     assert!(ran.stdout.contains("cushake doctor --driver sim:init-mismatch"), "{}", ran.stdout);
+}
+
+#[test]
+fn bytes_that_were_never_written_are_no_difference() {
+    let scratch = Scratch::new();
+    let dirty = scratch.layer(
+        "dirty",
+        "int cuMemsetD8_v2(u64, unsigned char, size_t);
+         int cuMemAlloc_v2(u64 *p, size_t n) { return NEXT(cuMemAlloc_v2)(p, n) ?: cuMemsetD8_v2(*p, 77, n); }",
+    );
+    let steps = "{'op': 'alloc', 'id': 'a', 'bytes': 64}, {'op': 'check', 'id': 'a'}";
+    cushake([
+        "diff",
+        &scratch.scenario("unset.json", steps),
+        "--driver",
+        "sim",
+        "--driver",
+        &dirty,
+    ])
+    .exits(0);
 }

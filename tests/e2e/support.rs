@@ -110,6 +110,19 @@ impl Scratch {
     /// Builds `folder/libcuda.so.1`, a layer of this C over the simulator, and gives the folder.
     /// In the C, `NEXT(name)(…)` calls the simulator's function.
     pub fn layer(&self, folder: &str, c: &str) -> String {
+        self.layer_over(simcuda(), folder, c)
+    }
+
+    /// The same over a copy of the simulator that lacks its mark, so that the rules for hardware hold.
+    pub fn mock_hardware(&self, folder: &str, c: &str) -> String {
+        const MARK: &[u8] = b"cushake_simulator";
+        let mut bytes = std::fs::read(simcuda()).unwrap();
+        let at = bytes.windows(MARK.len()).position(|name| name == MARK).unwrap();
+        bytes[at] = b'_';
+        self.layer_over(self.file(&format!("{folder}/unmarked.so"), bytes).as_ref(), folder, c)
+    }
+
+    fn layer_over(&self, library: &Path, folder: &str, c: &str) -> String {
         let prelude = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <fcntl.h>\n#include <signal.h>\n\
             #include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>\n\
             typedef unsigned long long u64;\n\
@@ -117,7 +130,7 @@ impl Scratch {
         let source = self.file(&format!("{folder}/layer.c"), format!("{prelude}{c}\n"));
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-o", &self.path(&format!("{folder}/libcuda.so.1")), &source]);
-        Ran::of(cc.arg("-Wl,--no-as-needed").arg(simcuda()).arg("-ldl")).exits(0);
+        Ran::of(cc.arg("-Wl,--no-as-needed").arg(library).arg("-ldl")).exits(0);
         self.path(folder)
     }
 }
