@@ -45,6 +45,12 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
+/// A command of cushake's, for a shell.
+pub fn command_line(words: &[&str], flags: &[String]) -> String {
+    let words = words.iter().copied().chain(flags.iter().map(String::as_str));
+    words.fold("cushake".to_owned(), |line, word| format!("{line} {}", shell_word(word)))
+}
+
 /// `16,636`.
 pub fn count(n: u64) -> String {
     indicatif::HumanCount(n).to_string()

@@ -94,7 +94,7 @@ impl<'c, 'a> Device<'c, 'a> {
         let requested = self.options.target.driver.to_string();
         let is_due = |record: &Record| {
             record.shrinking == Shrinking::Pending
-                && record.flags.contains(&requested)
+                && record.driver.requested == requested
                 && self.may_replay(&record.finding)
         };
         let state = self.campaign.state();

@@ -15,8 +15,6 @@ use crate::oracle::{Finding, SIGNATURE_VERSION};
 use crate::report::Sample;
 
 const FILE: &str = "campaign.json";
-/// A timeline keeps between this many samples and twice as many, however long the campaign.
-pub const SAMPLES: usize = 40;
 const MOST_NOTES: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,18 +131,6 @@ impl Tally {
         }
     }
 
-    /// Adds the totals to the timeline, unless its last sample is recent.
-    pub fn sample(&mut self) {
-        let last = self.timeline.last().map_or(0.0, |sample| sample.seconds);
-        if self.totals.seconds - last < self.totals.seconds / SAMPLES as f64 {
-            return;
-        }
-        self.timeline.push(self.totals);
-        if self.timeline.len() >= 2 * SAMPLES {
-            self.timeline = self.timeline.iter().skip(1).step_by(2).copied().collect();
-        }
-    }
-
     /// Whether the note is new and there was room for it.
     pub fn note(&mut self, note: &str) -> bool {
         let notes = &mut self.latest.notes;
@@ -173,22 +159,4 @@ pub fn learn_driver(known: &mut BTreeSet<DriverInfo>, driver: &DriverInfo) -> Dr
     }
     known.insert(driver.clone());
     driver
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_timeline_stays_small_and_spans_the_campaign() {
-        let mut tally = Tally::new(0, Shard::WHOLE);
-        for second in 1..=100_000 {
-            tally.totals.seconds = second.into();
-            tally.sample();
-            assert!(tally.timeline.len() < 2 * SAMPLES);
-        }
-        let seconds: Vec<_> = tally.timeline.iter().map(|sample| sample.seconds).collect();
-        assert!(seconds.windows(2).all(|pair| pair[1] - pair[0] < 20_000.0), "{seconds:?}");
-        assert!(seconds[0] < 20_000.0 && seconds[seconds.len() - 1] > 95_000.0);
-    }
 }

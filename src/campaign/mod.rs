@@ -15,7 +15,6 @@ mod ledger;
 mod merge;
 mod outcome;
 mod record;
-pub mod replay;
 mod rig;
 mod run;
 mod shard;
@@ -25,6 +24,7 @@ mod state;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::accepted::Accepted;
 use super::baseline::Baseline;
-use super::ledger::{Ending, Ledger, SAMPLES, Tally};
+use super::ledger::{Ending, Ledger, Tally};
 use super::record::{Record, Records, SHORTEST, Shrinking};
-use super::{Shard, replay};
+use super::{Shard, timeline};
 use crate::driver::DriverInfo;
-use crate::report::{Case, Event, Report, Reported, Sample, Standing, TRACES_SHOWN, clipped};
-use crate::text::{count, counted};
+use crate::report::{Case, Event, Report, Reported, Standing, TRACES_SHOWN, clipped};
+use crate::text::{command_line, count, counted};
 
 /// How many missing shards are named. A slip such as `0/1000000` should not name a million.
 const MISSING_NAMED: usize = 1000;
@@ -51,7 +51,7 @@ impl Outcome {
             details.missing_shards.iter().map(|shard| format!("shard {shard} is missing"));
         let events = (missing.chain(records.damaged.iter().cloned()).map(Event::Gap))
             .chain(tallies.iter().flat_map(|tally| of_tally(tally, ledger.merged)))
-            .chain(timeline(&tallies).into_iter().map(Event::Progress))
+            .chain(timeline::of_all(&tallies).into_iter().map(Event::Progress))
             .chain(of_findings(&tallies, records, more));
         let mut report = Report::new(if ledger.merged { "merge" } else { "fuzz" }, events);
         for reported in report.findings.iter_mut().take(TRACES_SHOWN) {
@@ -70,8 +70,8 @@ impl Outcome {
             let Some(relative) = reported.folder.take() else { continue };
             let place = folder.join(&relative).display().to_string();
             let (old, new) = (format!("{relative}/{SHORTEST}"), format!("{place}/{SHORTEST}"));
-            let flags = reported.replay.split_off(replay::command(&old, &[]).len());
-            reported.replay = replay::command(&new, &[]) + &flags;
+            let flags = reported.replay.split_off(command_line(&["run", &old], &[]).len());
+            reported.replay = command_line(&["run", &new], &[]) + &flags;
             (reported.folder, reported.finding.scenario) = (Some(place), Some(new));
         }
     }
@@ -149,48 +149,8 @@ fn of_tally(tally: &Tally, is_merged: bool) -> Vec<Event> {
 
 fn lost_gpu(tally: &Tally) -> Option<Reported> {
     let (finding, driver) = (tally.latest.lost.clone()?, tally.latest.driver.clone()?);
-    let doctor = format!("cushake doctor --driver {}", crate::text::shell_word(&driver.requested));
+    let doctor = command_line(&["doctor", "--driver", &driver.requested], &[]);
     Some(Reported::once("start-up".to_owned(), finding, &driver, doctor))
-}
-
-/// The totals of one campaign after `seconds`, between the two nearest samples.
-fn totals_at(tally: &Tally, seconds: f64) -> Sample {
-    let next = tally.timeline.partition_point(|sample| sample.seconds < seconds);
-    let before = next.checked_sub(1).map_or_else(Sample::default, |last| tally.timeline[last]);
-    let after = tally.timeline.get(next).unwrap_or(&tally.totals);
-    if seconds >= after.seconds {
-        return *after;
-    }
-    let share = (seconds - before.seconds) / (after.seconds - before.seconds);
-    let between = |a: u64, b: u64| a + (b.saturating_sub(a) as f64 * share) as u64;
-    Sample {
-        seconds,
-        executions: between(before.executions, after.executions),
-        calls: between(before.calls, after.calls),
-        features: between(before.features, after.features),
-        findings: before.findings,
-    }
-}
-
-/// The campaigns side by side, as if all had started together.
-fn timeline(tallies: &[&Tally]) -> Vec<Sample> {
-    if let [only] = tallies {
-        let earlier = only.timeline.iter().take(only.timeline.len().saturating_sub(1));
-        return earlier.chain([&only.totals]).copied().collect();
-    }
-    let longest = tallies.iter().map(|tally| tally.totals.seconds).fold(0.0, f64::max);
-    let moments = (1..=SAMPLES).map(|step| longest * (step as f64 / SAMPLES as f64));
-    let sum_at = |seconds| {
-        let each = tallies.iter().map(|tally| totals_at(tally, seconds));
-        each.fold(Sample::default(), |sum, one| Sample {
-            seconds,
-            executions: sum.executions.saturating_add(one.executions),
-            calls: sum.calls.saturating_add(one.calls),
-            features: sum.features.max(one.features),
-            findings: sum.findings.max(one.findings),
-        })
-    };
-    moments.map(sum_at).collect()
 }
 
 fn of_findings(tallies: &[&Tally], records: &Records, more: &Accepted) -> Vec<Event> {
@@ -217,7 +177,7 @@ fn of_findings(tallies: &[&Tally], records: &Records, more: &Accepted) -> Vec<Ev
 pub(super) fn reported(name: &str, record: &Record) -> Reported {
     let (folder, mut finding) = (format!("findings/{name}"), record.finding.clone());
     let file = finding.scenario.insert(format!("{folder}/{SHORTEST}"));
-    let command = replay::command(file, &record.flags);
+    let command = command_line(&["run", file], &record.flags);
     Reported {
         count: record.count(),
         drivers: record.drivers.clone(),

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Error;
 use super::stored::{self, FORMAT};
-use super::{Error, replay};
 use crate::driver::DriverInfo;
 use crate::fuzz::triage::is_duplicate;
 use crate::oracle::{Finding, Kind, SIGNATURE_VERSION};
 use crate::scenario::Scenario;
+use crate::text::shell_word;
 use crate::worker::Options;
 
 pub const RECORD: &str = "finding.json";
@@ -123,13 +124,18 @@ impl Record {
         }
         self.signatures.insert(self.finding.signature.clone());
         self.shortest_steps = shortest.step_count();
-        self.flags = replay::flags(options);
+        self.flags = options.flags();
         let repro = super::stand_in::to_c(&shortest, options).unwrap_or_else(|cause| {
             format!("#error {}\n", serde_json::Value::from(format!("not exported: {cause}")))
         });
-        let (driver, script) =
-            (stored::pretty(&self.driver), replay::script(SHORTEST, &self.flags));
+        let (driver, script) = (stored::pretty(&self.driver), self.replay_script());
         [(SHORTEST, text), (REPRO, repro), (DRIVER, driver), (REPLAY, script)].into()
+    }
+
+    /// It works wherever its folder is moved to.
+    fn replay_script(&self) -> String {
+        let flags: String = self.flags.iter().map(|it| format!(" {}", shell_word(it))).collect();
+        format!("#!/bin/sh\nexec cushake run \"$(dirname \"$0\")/{SHORTEST}\"{flags} \"$@\"\n")
     }
 
     /// Adds the sightings of another record of the same bug. Doing so twice adds nothing.

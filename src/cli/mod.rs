@@ -16,6 +16,7 @@ mod minimize;
 mod next;
 mod output;
 mod run;
+mod run_reports;
 mod versions;
 
 use std::process::ExitCode;

@@ -8,8 +8,9 @@ use console::style;
 use serde::Serialize;
 
 use super::args::{DriverArgs, ExtentArgs, SetArgs, WorkerArgs};
-use super::next::next_command;
+use super::next::{next_command, replay_command};
 use super::output::{print, print_json, warn};
+use super::run_reports::RunReports;
 use super::{Exit, Failure, device_fault};
 use crate::execute::{Extent, Outcome, RunError};
 use crate::interrupt;
@@ -37,6 +38,9 @@ pub struct RunArgs {
     /// Print each driver call on standard error, as it is made
     #[arg(long)]
     trace: bool,
+    /// Also write junit.xml, summary.md and report.html into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// Exit with 125 where the driver cannot be tested, for `git bisect run`
     #[arg(long)]
     git_bisect: bool,
@@ -126,34 +130,46 @@ fn run_all(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
     };
     let is_alone = matches!(&args.paths[..], [path] if !path.is_dir());
     let (mut report, mut halted) = (Report::default(), None);
+    let mut files = RunReports::begin(args.out.as_deref())?;
     for scenario in &scenarios {
-        let result =
-            halted.is_none().then(|| run_one(scenario, args.extent.extent(scenario), &options));
-        let (row, finding) = match result {
-            None => (
-                Row::without_run(
-                    scenario,
-                    "skipped",
-                    format!("not run: {}", halted.unwrap_or_default()),
-                ),
-                None,
-            ),
+        let extent = args.extent.extent(scenario);
+        let (row, finding) = match halted.is_none().then(|| run_one(scenario, extent, &options)) {
+            None => {
+                let why = format!("not run: {}", halted.unwrap_or_default());
+                files.skipped(label(scenario), why.clone());
+                (Row::without_run(scenario, "skipped", why), None)
+            }
             Some(Ok(outcome)) => {
                 halted = reason_to_halt(&outcome, scenario, &options);
                 report.summary.add(&outcome);
+                let replay = outcome
+                    .finding
+                    .as_ref()
+                    .map(|it| replay_command(it, &options, &args.set, extent));
+                files.ran(label(scenario), scenario, &outcome, replay.unwrap_or_default());
                 (row_of(scenario, &outcome), outcome.finding)
             }
-            Some(Err(error)) if is_alone => return Err(error.into()),
-            Some(Err(error)) => (report.without_run(scenario, &error), None),
+            Some(Err(error)) => {
+                files.failed_to_run(label(scenario), &error);
+                if is_alone {
+                    return files.finish().and(Err(error.into()));
+                }
+                (report.without_run(scenario, &error), None)
+            }
         };
         if !json {
             row.print();
             if let Some(finding) = &finding {
-                let next = next_command(finding, &options, &args.set, args.extent.extent(scenario));
+                let next = next_command(finding, &options, &args.set, extent);
                 print(format_args!("\n{}\n", FindingText::for_terminal(finding).then_run(next)));
             }
         }
         report.scenarios.push(row);
+    }
+    if let Err(failure) = files.finish() {
+        super::output::failure(&failure, false);
+        (report.summary.verdict, report.summary.error) =
+            (Verdict::Error, Some(failure.to_string()));
     }
     Ok(report.finish(json))
 }

@@ -82,6 +82,14 @@ impl Target {
         }
     }
 
+    /// The flags that choose this driver and GPU.
+    pub fn flags(&self) -> Vec<String> {
+        let driver =
+            (self.driver != Choice::System).then(|| ["--driver".into(), self.driver.to_string()]);
+        let device = (self.device != 0).then(|| ["--device".into(), self.device.to_string()]);
+        driver.into_iter().chain(device).flatten().collect()
+    }
+
     /// The folders that go first on the worker's search path, since these libraries load their
     /// own parts by bare name.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {

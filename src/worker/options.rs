@@ -29,6 +29,23 @@ pub struct Options {
     pub environment: BTreeMap<OsString, Option<OsString>>,
 }
 
+impl Options {
+    /// The flags that give a worker these options, but for those that allow a danger.
+    pub fn flags(&self) -> Vec<String> {
+        let (target, usual) = (&self.target, Self::default());
+        let timeout = || humantime::format_duration(self.timeout).to_string();
+        let flags = [
+            ("--cufft", target.cufft.as_ref().map(|path| path.display().to_string())),
+            ("--cudnn", target.cudnn.as_ref().map(|path| path.display().to_string())),
+            ("--seed", (self.seed != usual.seed).then(|| self.seed.to_string())),
+            ("--memory", (self.memory != usual.memory).then(|| self.memory.to_string())),
+            ("--timeout", (self.timeout != usual.timeout).then(timeout)),
+        ];
+        let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        target.flags().into_iter().chain(given.flatten()).collect()
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

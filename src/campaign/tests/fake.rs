@@ -61,7 +61,8 @@ impl Fake {
     }
 
     fn driver(&self) -> DriverInfo {
-        DriverInfo { devices: vec!["fake".into(); self.gpus], ..DriverInfo::default() }
+        let (requested, devices) = ("system".into(), vec!["fake".into(); self.gpus]);
+        DriverInfo { requested, devices, ..DriverInfo::default() }
     }
 
     fn failure(&self, ran: &[Scenario]) -> Option<Finding> {

@@ -1,0 +1,74 @@
+//! The reports of `run --out`, which are a campaign's.
+
+use std::path::Path;
+
+use super::Failure;
+use crate::execute::{Outcome, RunError};
+use crate::report::{Case, Event, Report, Reported, Sample, clipped, write_files};
+use crate::scenario::Scenario;
+
+/// The events of a run so far, and where their reports go.
+pub struct RunReports<'a> {
+    /// With none, nothing is written.
+    folder: Option<&'a Path>,
+    events: Vec<Event>,
+    totals: Sample,
+}
+
+impl<'a> RunReports<'a> {
+    /// Writes reports at once, so that a kill leaves no earlier verdict and a bad folder costs no run.
+    pub fn begin(folder: Option<&'a Path>) -> Result<Self, Failure> {
+        if let Some(folder) = folder.filter(|it| it.join("campaign.json").exists()) {
+            let cause = "holds a campaign, whose reports would be lost; give another --out";
+            return Err(Failure::BadInput(format!("`{}` {cause}", folder.display())));
+        }
+        let reports = Self { folder, events: Vec::new(), totals: Sample::default() };
+        let unfinished = "the run is unfinished: it is still running, or was killed";
+        reports.write(Some(Event::Gap(unfinished.to_owned()))).map(|()| reports)
+    }
+
+    /// Records a scenario that ran. `replay` is the command that shows its finding again.
+    pub fn ran(&mut self, name: String, scenario: &Scenario, outcome: &Outcome, replay: String) {
+        self.totals.seconds += outcome.seconds;
+        self.totals.executions += outcome.executions;
+        self.totals.calls += outcome.calls;
+        let notes = outcome.notes.iter().map(|note| Event::Note(format!("{name}: {note}")));
+        self.events.extend(notes.chain([Event::Driver(Box::new(outcome.driver.clone()))]));
+        self.events.push(match outcome.finding.clone() {
+            Some(finding) => Event::Found(Box::new(Reported {
+                trace: clipped(&scenario.to_string()),
+                ..Reported::once(name, finding, &outcome.driver, replay)
+            })),
+            None => {
+                let skipped = (outcome.executions == 0).then(|| "interrupted".to_owned());
+                Event::Case(Case { name, seconds: outcome.seconds, skipped })
+            }
+        });
+    }
+
+    pub fn skipped(&mut self, name: String, why: String) {
+        self.events.push(Event::Case(Case { name, seconds: 0.0, skipped: Some(why) }));
+    }
+
+    pub fn failed_to_run(&mut self, name: String, error: &RunError) {
+        match error {
+            RunError::Withheld(_) => self.skipped(name, error.to_string()),
+            _ => self.events.push(Event::Gap(format!("{name} could not run: {error}"))),
+        }
+    }
+
+    pub fn finish(&self) -> Result<(), Failure> {
+        self.write(
+            (self.totals.executions == 0).then(|| Event::Gap("nothing was executed".to_owned())),
+        )
+    }
+
+    fn write(&self, last: Option<Event>) -> Result<(), Failure> {
+        let Some(folder) = self.folder else { return Ok(()) };
+        let events = self.events.iter().cloned().chain([Event::Progress(self.totals)]).chain(last);
+        let report = Report::new("run", events);
+        let written = std::fs::create_dir_all(folder).and_then(|()| write_files(&report, folder));
+        let folder = folder.display();
+        written.map_err(|error| Failure::CannotRun(format!("cannot write to `{folder}`: {error}")))
+    }
+}
