@@ -1,8 +1,11 @@
 //! End-to-end tests of the `cushake` command. They are one binary, since linking is slow.
 
 mod bisect;
+mod campaign;
 mod diff;
 mod doctor;
 mod faults;
 mod listing;
+mod page;
 mod support;
+mod survival;
