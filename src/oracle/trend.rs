@@ -12,7 +12,7 @@ pub fn least_growth(measure: Measure) -> i64 {
         Measure::DeviceMemory => 16 << 20,
         Measure::HostMemory => 8 << 20,
         Measure::Descriptors => 32,
-        Measure::RoundTime => 1000,
+        Measure::RoundTime => 2000,
     }
 }
 
@@ -37,14 +37,21 @@ pub fn sustained_growth(values: &[i64], least: i64) -> Option<i64> {
 /// Noise only ever adds time, so each eighth of the run counts as its fastest sample. All must be
 /// slower than the one but last before them, which a machine that turns slow once does not do.
 pub fn sustained_slowdown(nanoseconds: &[i64]) -> Option<f64> {
-    let count = Some(nanoseconds.len()).filter(|&count| count >= 2 * MIN_SAMPLES)?;
+    let count = Some(nanoseconds.len()).filter(|&count| count >= MIN_SAMPLES)?;
+    // With few samples in each eighth, the fastest may be noise too.
+    let least_factor = if count >= 2 * MIN_SAMPLES { 2.5 } else { 5.0 };
     let fastest: [i64; 8] = std::array::from_fn(|i| {
         nanoseconds[count * i / 8..count * (i + 1) / 8].iter().copied().min().unwrap_or(0)
     });
     let keeps_rising = fastest.windows(3).all(|three| three[2] as f64 >= 1.08 * three[0] as f64);
-    let factor = fastest[7] as f64 / fastest[0].max(1) as f64;
-    (keeps_rising && factor >= 2.5 && fastest[7] - fastest[0] >= least_growth(Measure::RoundTime))
-        .then_some(factor)
+    // A straight line that rises 2.5 times doubles from its second eighth, so one odd sample cannot decide.
+    let keeps_rising = keeps_rising && fastest[7] as f64 >= 1.8 * fastest[1] as f64;
+    let first = Some(fastest[0]).filter(|&first| first > 0)?;
+    let factor = fastest[7] as f64 / first as f64;
+    (keeps_rising
+        && factor >= least_factor
+        && fastest[7] - first >= least_growth(Measure::RoundTime))
+    .then_some(factor)
 }
 
 #[cfg(test)]
@@ -83,6 +90,7 @@ mod tests {
             );
         }
         let mut noise = || if rng.random_bool(0.1) { 5 } else { 1 };
+        assert_eq!(sustained_slowdown(&series(|i| i.min(1) * (10_000 + 90 * i))), None, "untimed");
         assert!(sustained_slowdown(&series(|i| (10_000 + 2_000 * i) * noise())).is_some());
     }
 }

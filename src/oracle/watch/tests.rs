@@ -1,4 +1,5 @@
 use super::*;
+use crate::oracle::Held;
 
 /// A machine whose readings are a function of the round and of the time in microseconds.
 struct Machine<F> {
@@ -13,6 +14,10 @@ impl<F: Fn(u64, u64) -> Reading> Gauges for Machine<F> {
     }
 
     fn busy_time(&mut self) -> Duration {
+        self.time
+    }
+
+    fn wall_time(&mut self) -> Duration {
         self.time
     }
 
@@ -79,4 +84,23 @@ fn growth_that_is_not_the_drivers_is_no_leak() {
         None,
         "kept buffers"
     );
+}
+
+#[test]
+fn a_flickering_neighbour_hides_no_leak() {
+    let found = watch(2000, |round, time| device((round << 18) + ((time / 1000 % 3) << 21)));
+    assert_eq!(found, Some(("leak:device-memory".to_owned(), 2000)));
+}
+
+#[test]
+fn a_steep_leak_that_starts_late_is_stopped_at_once() {
+    let (_, round) =
+        watch(1 << 20, |round, _| device(round.saturating_sub(500_000) << 24)).unwrap();
+    assert!(round < 500_000 + 2 * MAX_GAP, "{round}");
+}
+
+#[test]
+fn one_jump_in_host_memory_is_no_leak() {
+    let resident = |round| if round > 1 { 3 << 30 } else { 0 };
+    assert_eq!(watch(5000, |round, _| Reading { resident: resident(round), ..device(0) }), None);
 }

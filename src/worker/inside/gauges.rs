@@ -73,8 +73,19 @@ impl Gauges for Probe<'_> {
     }
 
     fn busy_time(&mut self) -> Duration {
-        let waited = SCHEDULE.with(|file| file.as_ref().and_then(second_number)).unwrap_or(0);
-        self.instruments.started.elapsed().saturating_sub(Duration::from_nanos(waited))
+        let waited = || SCHEDULE.with(|file| file.as_ref().and_then(second_number)).unwrap_or(0);
+        // A wait between reading the two would make one stretch look long and the next one short.
+        let mut before = waited();
+        loop {
+            let (elapsed, after) = (self.wall_time(), waited());
+            if std::mem::replace(&mut before, after) == after {
+                return elapsed.saturating_sub(Duration::from_nanos(after));
+            }
+        }
+    }
+
+    fn wall_time(&mut self) -> Duration {
+        self.instruments.started.elapsed()
     }
 
     fn pause(&mut self, duration: Duration) {
