@@ -12,19 +12,21 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::protocol::{Batch, Job, Reply, Report, WORKER_VARIABLE, frame, unframe};
-use super::record::{Shared, Stage};
+use super::record::{Lane, Shared, Stage};
 use super::{Options, death};
-use crate::driver::DriverInfo;
+use crate::driver::{DriverInfo, Entry, Library};
 use crate::execute::{Extent, Outcome, RunError};
 use crate::interrupt;
 use crate::oracle::Finding;
 
 /// How often the record is looked at.
 const TICK: Duration = Duration::from_millis(20);
-/// The least time allowed for loading a library, and for a real GPU's start-up or first use of a
-/// library. These are slow on a cold machine, whatever `--timeout` says of a call.
+/// The least time allowed for loading the driver, and for a call of the real cuFFT or cuDNN, which
+/// may load gigabytes. These are slow on a cold machine, whatever `--timeout` says of a call.
 const LOAD_TIME: Duration = Duration::from_secs(10);
-const REAL_START_TIME: Duration = Duration::from_secs(120);
+const LIBRARY_TIME: Duration = Duration::from_secs(120);
+/// A real driver's start-up and compiler get so many time-outs, between those two times.
+const COLD_FACTOR: u32 = 4;
 /// How long a worker gets to stop after Ctrl-C, and to exit when it is done.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -236,16 +238,22 @@ impl Worker {
             let is_waiting = lane.call().is_some() || (index == 0 && lane.stage() == Stage::Load);
             let is_stuck = is_waiting && std::mem::replace(returns, lane.returns.get()) == *returns;
             *waited = if is_stuck { *waited + passed } else { Duration::ZERO };
-            let is_cold = lane.stage().is_start_up()
-                || lane.call().is_some_and(crate::driver::Entry::may_compile);
-            let least = match lane.stage() {
-                Stage::Load => LOAD_TIME,
-                _ if is_cold && !self.driver.simulated => REAL_START_TIME,
-                _ => Duration::ZERO,
-            };
-            let allowed = timeout.unwrap_or(self.timeout).max(least);
+            let allowed = timeout.unwrap_or(self.timeout).max(self.least_time(lane));
             (*waited > allowed).then_some((index, allowed))
         })
+    }
+
+    /// The time that `lane` is allowed where it is now, however short the time-out.
+    fn least_time(&self, lane: &Lane) -> Duration {
+        match (lane.stage(), lane.call()) {
+            (Stage::Load, _) => LOAD_TIME,
+            _ if self.driver.simulated => Duration::ZERO,
+            (_, Some(entry)) if entry.library() != Library::Cuda => LIBRARY_TIME,
+            (stage, call) if stage.is_start_up() || call.is_some_and(Entry::may_compile) => {
+                self.timeout.saturating_mul(COLD_FACTOR).clamp(LOAD_TIME, LIBRARY_TIME)
+            }
+            _ => Duration::ZERO,
+        }
     }
 
     fn write(&mut self) {
