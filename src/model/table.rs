@@ -125,7 +125,9 @@ impl Table {
         (self.entry(older).newer, self.entry(newer).older) = (newer, older);
         if let Some(slot) = self[id].slot {
             let (kept, entries) = (&mut self.bindings[slot.0 as usize].kept, &self.entries);
-            if kept.pop_back_if(|newest| *newest == id).is_none() {
+            if kept.back() == Some(&id) {
+                kept.pop_back();
+            } else {
                 kept.remove(kept.partition_point(|other| entries[other.0 as usize].birth < birth));
             }
         }

@@ -40,6 +40,10 @@ pub struct Progress {
 }
 
 /// What came of starting a worker.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one for each process, and it is unpacked at once"
+)]
 pub enum Started {
     Ready(Worker),
     /// With a `start-up` finding, or interrupted.

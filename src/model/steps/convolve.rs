@@ -143,7 +143,8 @@ impl Turn<'_> {
         if self.script.refusal.is_some() {
             self.call(entry, words)
         } else {
-            Ok(self.aside(entry, words))
+            self.aside(entry, words);
+            Ok(())
         }
     }
 

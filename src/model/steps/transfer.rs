@@ -65,7 +65,10 @@ impl Turn<'_> {
             match entry {
                 Some(_) if region.bytes() > 0 => turn.act(action),
                 Some(_) => Ok(()),
-                None => Ok(turn.script.actions.push(action)),
+                None => {
+                    turn.script.actions.push(action);
+                    Ok(())
+                }
             }
         })
     }
@@ -208,7 +211,10 @@ impl Turn<'_> {
         let (from, to) = (from.address(from_offset), to.address(to_offset));
         self.submit(work, timing, |turn| match entry {
             Some(entry) => turn.call(entry, on(stream, words![to, from, bytes])),
-            None => Ok(turn.script.actions.push(Action::HostCopy { to, from, bytes })),
+            None => {
+                turn.script.actions.push(Action::HostCopy { to, from, bytes });
+                Ok(())
+            }
         })
     }
 

@@ -111,8 +111,8 @@ impl Performer<'_> {
     pub fn write(&mut self, to: Reach, source: &Source, bytes: u64, script: &Script) -> Done {
         if let Reach::Host(word) = to {
             // SAFETY: the model has checked that these bytes are alive and that no work is using them.
-            return Ok(source
-                .write(0, unsafe { host_memory(self.host_address(word, bytes, script)?, bytes) }));
+            source.write(0, unsafe { host_memory(self.host_address(word, bytes, script)?, bytes) });
+            return Ok(());
         }
         source.write(0, self.scratch(bytes as usize));
         self.transfer(to, bytes, true, script)
@@ -147,7 +147,10 @@ impl Performer<'_> {
         };
         self.digest.iter_mut().for_each(|hasher| digest(expected, actual, hasher));
         match compare(expected, actual) {
-            Ok(compared) => Ok(self.caller.lane.checked_bytes.add(compared)),
+            Ok(compared) => {
+                self.caller.lane.checked_bytes.add(compared);
+                Ok(())
+            }
             Err(mismatch) => {
                 let found = actual[mismatch.offset as usize];
                 let reader = self.blame_reader(from, &mismatch, found, script);

@@ -11,8 +11,11 @@ const CHUNK: usize = 256;
 /// A handle, and for a pitched buffer its pitch.
 type Cells = [AtomicU64; 2];
 
+/// A part of the table that is made on first use.
+type Chunk<T> = OnceLock<Box<[T]>>;
+
 /// A table that grows without moving, since the driver stores into it and threads share it.
-pub struct Handles(Box<[OnceLock<Box<[OnceLock<Box<[Cells]>>]>>]>);
+pub struct Handles(Box<[Chunk<Chunk<Cells>>]>);
 
 impl Default for Handles {
     fn default() -> Self {

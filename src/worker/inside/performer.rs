@@ -127,7 +127,8 @@ impl<'a> Performer<'a> {
                     self.caller.machine.handles.get(id) as usize,
                 );
                 // SAFETY: `host_alloc` made it with this layout, and the model frees it once.
-                Ok(unsafe { std::alloc::dealloc(pointer, host_layout(bytes)) })
+                unsafe { std::alloc::dealloc(pointer, host_layout(bytes)) };
+                Ok(())
             }
             Action::HostCopy { to, from, bytes } => self.host_copy(to, from, bytes, script),
             Action::Answer { temp, due, what } => {
@@ -140,7 +141,8 @@ impl<'a> Performer<'a> {
                 }
             }
             Action::Keep { temp, id } => {
-                Ok(self.caller.machine.handles.set(id, self.temps[usize::from(temp)]))
+                self.caller.machine.handles.set(id, self.temps[usize::from(temp)]);
+                Ok(())
             }
             Action::AtMost { temp, most, what } => match self.temps[usize::from(temp)] {
                 found if found <= most => Ok(()),
@@ -168,7 +170,8 @@ impl<'a> Performer<'a> {
                 size(bytes)
             )));
         }
-        Ok(self.caller.machine.handles.set(id, pointer.expose_provenance() as u64))
+        self.caller.machine.handles.set(id, pointer.expose_provenance() as u64);
+        Ok(())
     }
 
     fn guard(&mut self, address: Word, script: &Script) -> Done {

@@ -114,7 +114,10 @@ fn serve(record: &'static Record) -> io::Result<()> {
     let Some(options) = receive::<Options>(&mut buffer)? else { return Ok(()) };
     let machine = match start_up(options, record) {
         Ok(machine) => machine,
-        Err(finding) => return Ok(reply(&Reply::StartFailed(finding))),
+        Err(finding) => {
+            reply(&Reply::StartFailed(finding));
+            return Ok(());
+        }
     };
     // Neither is ever dropped: after a failure, the driver may still be using their memory.
     let session = Box::leak(Box::new(Session::new(Box::leak(Box::new(machine)))?));

@@ -159,7 +159,8 @@ impl Session {
             .model
             .tolerated()
             .map(|(_, mistake)| format!("sent under --allow-undefined: {}", mistake.message));
-        Ok(report.outcome.notes.extend(tolerated))
+        report.outcome.notes.extend(tolerated);
+        Ok(())
     }
 
     fn take_digest(&mut self) -> Option<u64> {
