@@ -3,6 +3,8 @@
 mod cause;
 mod history;
 mod localize;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 
@@ -21,6 +23,8 @@ pub use cause::is_duplicate;
 const REPEATING_TIME: Duration = Duration::from_millis(500);
 /// The time and the executions in which the failing call alone may reach a driver's count.
 const COUNTING: (Duration, u64) = (Duration::from_secs(4), 500_000);
+/// The time-out for a hang on the simulator, which the campaign has already waited out in full.
+const SIMULATED_HANG: Duration = Duration::from_secs(1);
 /// Each suffix of the history that is tried has this many times the scenarios of the last.
 const SUFFIX_GROWTH: usize = 8;
 
@@ -74,6 +78,11 @@ pub fn triage(
     if finding.kind == Kind::StartUp || finding.may_fault_device && !settings.allow_device_faults {
         return Ok(triaged);
     }
+    let mut settings = settings.clone();
+    if finding.kind == Kind::Hang && !finding.may_fault_device {
+        settings.timeout = settings.timeout.min(SIMULATED_HANG);
+    }
+    let settings = &settings;
     let mut replay = Replay { runner, settings, finding, evaluations: 0, other: None };
     triaged.reproduction = Reproduction::Never;
     match replay.reproduce(scenario, history) {
@@ -152,7 +161,7 @@ impl Replay<'_> {
         // A trend needs more executions than a chance does.
         let executions =
             if self.finding.growth.is_some() { COUNTING.1 } else { PATIENT_EXECUTIONS };
-        match self.seek(scenario, Extent::times(1))? {
+        match self.seek(scenario, Extent::asked(None, None, scenario))? {
             None => self.seek(
                 scenario,
                 Extent { duration: Some(REPEATING_TIME), ..Extent::times(executions) },
@@ -184,7 +193,8 @@ impl Replay<'_> {
             return Err(Halt::Ended(Ending::Stopped));
         }
         self.evaluations += 1;
-        let extent = Extent { duration: extent.duration.into_iter().chain(left).min(), ..extent };
+        let duration = extent.duration.into_iter().chain(left).min();
+        let extent = Extent { duration, timeout: Some(self.settings.timeout), ..extent };
         let outcome = match self.runner.execute(scenario, extent) {
             Err(RunError::Invalid(_) | RunError::Unsupported { .. }) => Outcome::default(),
             result => result.map_err(Halt::Failed)?,

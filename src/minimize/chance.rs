@@ -43,6 +43,8 @@ impl Nature {
 pub struct Tally {
     failures: u64,
     executions: u64,
+    /// The chances that its loops gave a step in each execution.
+    peak: u64,
 }
 
 impl Tally {
@@ -76,17 +78,21 @@ impl Search<'_> {
         walk(&self.best.scenario.steps).any(|step| step.op == Op::Parallel && step.bodies.len() > 1)
     }
 
-    /// The executions and the time for a stretched candidate that makes `work` steps in each.
-    pub fn stretch(&self, work: u64) -> (u64, Duration) {
+    /// The executions and the time for a stretched candidate.
+    pub fn stretch(&self, candidate: &Outline) -> (u64, Duration) {
         let Best { scenario, executions, seconds, .. } = &self.best;
         // Whatever the driver counts, the best made no more of it than it made steps.
         let made = Outline::new(&scenario.steps).work().saturating_mul(*executions);
-        let counted = (made.saturating_mul(STRETCH) / work.max(1)).min(made).max(*executions);
+        let counted =
+            (made.saturating_mul(STRETCH) / candidate.work().max(1)).min(made).max(*executions);
         let (executions, seconds) = match self.nature {
             Nature::Flaky(tally) => {
-                let needed = tally.likely_executions();
+                let needed_by =
+                    |peak: u64| tally.likely_executions().saturating_mul(tally.peak.div_ceil(peak));
+                let needed = needed_by(Outline::new(&scenario.steps).peak());
                 let needed_seconds = seconds / *executions as f64 * needed as f64;
-                (needed.saturating_mul(2).max(PATIENT_EXECUTIONS), 1.0 + 3.0 * needed_seconds)
+                let executions = needed_by(candidate.peak()).saturating_mul(2);
+                (executions.max(PATIENT_EXECUTIONS), 1.0 + 6.0 * needed_seconds)
             }
             Nature::Unknown => (counted.max(PATIENT_EXECUTIONS), 0.1 + 4.0 * seconds),
             _ => (counted, 0.5 + 4.0 * seconds),
@@ -128,7 +134,8 @@ impl Search<'_> {
         let stretched = self.extent(&scenario.steps, Reach::Stretched);
         let executions = stretched.executions.max(PATIENT_EXECUTIONS);
         let extent = Extent { executions, duration: stretched.duration.max(ample), ..stretched };
-        let (mut tally, mut is_steady) = (Tally::default(), !self.has_threads());
+        let mut tally = Tally { peak: Outline::new(&scenario.steps).peak(), ..Tally::default() };
+        let mut is_steady = !self.has_threads();
         for outcome in self.judge.run_all(&vec![(&scenario, extent); runs], self.runs_at_once())? {
             tally.executions += outcome.executions;
             let failed = self.alike(scenario.clone(), outcome);
@@ -149,7 +156,7 @@ impl Search<'_> {
 
     /// The `executions` with which the best is saved.
     pub fn executions_to_replay(&self) -> u64 {
-        let seen = Tally { failures: 1, executions: self.best.executions };
+        let seen = Tally { failures: 1, executions: self.best.executions, peak: 1 };
         match self.nature {
             Nature::Flaky(tally) => {
                 // Until the rate is measured, the tally is of an earlier best that had more chances.

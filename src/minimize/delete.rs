@@ -1,6 +1,6 @@
 //! The passes that delete steps: by place, by dependence, by kind, in runs, and one by one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::gate::Gate;
 use super::judge::Going;
@@ -185,6 +185,7 @@ impl Search<'_> {
         let is_parallel = |&index: &usize| outline.nodes[index].step.op == Op::Parallel;
         let parallels = Vec::from_iter(outline.indices().filter(is_parallel));
         self.reduce(&parallels, &|_, chosen| {
+            let chosen = BTreeSet::from_iter(chosen);
             Some(outline.rewrite(|index, step| match step.op {
                 Op::Barrier if outline.ancestors(index).any(|outer| chosen.contains(&outer)) => {
                     Vec::new()

@@ -1,9 +1,10 @@
 //! The passes that simplify steps: parameters, optional fields, lists, and ids that can be one.
 
 use super::judge::Going;
+use super::kernels::has_user_code;
 use super::outline::{Outline, number};
 use super::search::Search;
-use crate::scenario::{Role, Scenario, Step, Type, Value, walk, walk_mut};
+use crate::scenario::{Op, Role, Scenario, Step, Type, Value, walk, walk_mut};
 
 /// Ids are merged only in a scenario this short, since each pair of them costs a run.
 const MERGING_STEPS: usize = 24;
@@ -42,7 +43,7 @@ enum Simpler {
 
 type Edit = (usize, &'static str, Simpler);
 
-fn edits_of(index: usize, step: &Step) -> impl Iterator<Item = Edit> {
+fn edits_of(index: usize, step: &Step, has_user_code: bool) -> impl Iterator<Item = Edit> {
     step.present().flat_map(move |(spec, value)| {
         let simpler = match (spec.holds, value) {
             (Type::Values, Value::List(items)) if items.len() > 1 => Some(Simpler::Head),
@@ -50,7 +51,9 @@ fn edits_of(index: usize, step: &Step) -> impl Iterator<Item = Edit> {
             (_, Value::Kept(..)) => Some(Simpler::Head),
             _ => None,
         };
-        let omitted = (!spec.required).then_some(Simpler::Omitted);
+        // Without its module, a user's kernel would become a built-in one of the same name.
+        let is_kept = spec.required || spec.name == "module" && has_user_code;
+        let omitted = (!is_kept).then_some(Simpler::Omitted);
         simpler.into_iter().chain(omitted).map(move |how| (index, spec.name, how))
     })
 }
@@ -93,9 +96,9 @@ impl Search<'_> {
                 vec![step]
             })
         };
-        let mut edits = Vec::new();
+        let (mut edits, has_user_code) = (Vec::new(), has_user_code(&steps));
         for edit @ (index, field, _) in
-            walk(&steps).enumerate().flat_map(|(i, step)| edits_of(i, step))
+            walk(&steps).enumerate().flat_map(|(i, step)| edits_of(i, step, has_user_code))
         {
             self.judge.go_on()?;
             let step = outline.nodes[index].step;
@@ -114,7 +117,7 @@ impl Search<'_> {
     fn drop_streams(&mut self) -> Going {
         let steps = self.steps();
         let outline = Outline::new(&steps);
-        let is_stream = |&i: &usize| outline.nodes[i].step.op == crate::scenario::Op::StreamCreate;
+        let is_stream = |&i: &usize| outline.nodes[i].step.op == Op::StreamCreate;
         let streams = Vec::from_iter(outline.leaves().filter(is_stream));
         self.reduce(&streams, &|_, chosen| {
             Some(outline.rewrite(|index, mut step| {

@@ -69,14 +69,17 @@ fn written(step: &Step) -> Vec<&Name> {
     }
 }
 
-/// The launch and the steps that can write what it reads, in order.
+/// The launch, what it needs, and the steps that can write what it reads, in order.
 fn feeders(outline: &Outline, launch: usize) -> Vec<usize> {
     let step = |index: usize| outline.nodes[index].step;
     let end = outline.ancestors(launch).last().map_or(launch + 1, |outer| outline.nodes[outer].end);
+    let needed = outline.closure([launch]);
+    let is_needed = |index: usize| needed[index] && step(index).bodies.is_empty();
     let globals = (0..end).filter(|&index| step(index).op == Op::GlobalGet);
     let mut read: FxHashSet<_> = globals.chain([launch]).flat_map(|i| buffers(step(i))).collect();
     loop {
-        let feeds = |&i: &usize| i == launch || written(step(i)).iter().any(|id| read.contains(id));
+        let feeds =
+            |&i: &usize| is_needed(i) || written(step(i)).iter().any(|id| read.contains(id));
         let (found, known): (Vec<_>, _) = ((0..end).filter(feeds).collect(), read.len());
         read.extend(found.iter().flat_map(|&index| buffers(step(index))));
         if read.len() == known {

@@ -1,6 +1,6 @@
 //! The passes that make loops, merge them and take them away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::delete::{Shape, shape};
 use super::judge::Going;
@@ -20,6 +20,7 @@ fn loops(outline: &Outline) -> Vec<usize> {
 
 /// The steps with each `chosen` loop replaced by one round, in which its `every` steps run too.
 fn unwrapped(outline: &Outline, chosen: &[usize]) -> Vec<Step> {
+    let chosen = BTreeSet::from_iter(chosen);
     outline.rewrite(|index, step| {
         let has_lost_loop = step.op == Op::Every
             && outline.loops_around(index).next().is_some_and(|outer| chosen.contains(&outer));
@@ -101,7 +102,7 @@ impl Search<'_> {
     /// Rolls the steps of one kind into a loop, wherever they stand.
     pub fn gather(&mut self) -> Going {
         let mut tried: Vec<Shape> = Vec::new();
-        while !self.nature.is_flaky() && !self.best.has_growth() {
+        while !self.best.has_growth() {
             let steps = self.steps();
             let outline = Outline::new(&steps);
             let mut kinds: BTreeMap<Shape, Vec<usize>> = BTreeMap::new();
@@ -117,7 +118,11 @@ impl Search<'_> {
             let busiest = alike.iter().copied().max_by_key(|&index| outline.nodes[index].runs);
             for candidate in gatherings(&steps, &alike, model.or(busiest).unwrap_or_default()) {
                 let is_shorter = walk(&candidate).count() < outline.nodes.len();
-                let reach = Reach::Exactly(self.best.executions);
+                let reach = if self.nature.is_flaky() {
+                    Reach::Stretched
+                } else {
+                    Reach::Exactly(self.best.executions)
+                };
                 if is_shorter && self.attempt_within(self.gate.within_budget(candidate), reach)? {
                     self.cut()?;
                     break;

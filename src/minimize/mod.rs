@@ -15,6 +15,8 @@ pub(crate) mod outline;
 mod pipeline;
 pub(crate) mod release;
 mod search;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::time::{Duration, Instant};
 
@@ -48,7 +50,7 @@ pub struct Settings<'a> {
     pub stop: &'a (dyn Fn() -> bool + Sync),
     /// The runner's budget for memory.
     pub memory: u64,
-    /// The runner's time-out.
+    /// The time-out under which a hang is confirmed.
     pub timeout: Duration,
     /// Whether a device fault on hardware may be provoked again.
     pub allow_device_faults: bool,

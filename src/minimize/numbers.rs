@@ -223,13 +223,7 @@ impl Search<'_> {
                 return Ok(());
             }
         }
-        match first.unit {
-            // More rounds only raise the odds, so there is no exact count to find.
-            Some(Unit::Rounds) if self.nature.is_flaky() => {
-                while self.fall(descent, (first.value - descent.fallen) / 4 * 3)? {}
-            }
-            _ => self.fall_by_multiples(descent, 1)?,
-        }
+        self.fall_by_multiples(descent, 1)?;
         if first.is_length() && !self.best.has_growth() {
             self.cross_holes(descent)?;
         }

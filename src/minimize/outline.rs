@@ -30,11 +30,24 @@ pub struct Outline<'a> {
 }
 
 /// What has been made or opened so far, by the index of the step that did so.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Scope<'a> {
     creators: FxHashMap<(Class, &'a Name), usize>,
     openers: FxHashMap<(Op, &'a Name), usize>,
     contexts: Vec<usize>,
+    /// What each creation replaced, so that a thread's own ids can end with it.
+    shadowed: Vec<((Class, &'a Name), Option<usize>)>,
+}
+
+impl Scope<'_> {
+    fn end_ids_after(&mut self, length: usize) {
+        for (key, earlier) in self.shadowed.drain(length..).rev() {
+            match earlier {
+                Some(earlier) => self.creators.insert(key, earlier),
+                None => self.creators.remove(&key),
+            };
+        }
+    }
 }
 
 impl<'a> Outline<'a> {
@@ -54,9 +67,10 @@ impl<'a> Outline<'a> {
                 _ => runs.saturating_mul(times(step).unwrap_or(1)),
             };
             for body in &step.bodies {
-                match step.op {
-                    Op::Parallel => self.add(body, Some(index), inner_runs, &mut scope.clone()),
-                    _ => self.add(body, Some(index), inner_runs, scope),
+                let outer_ids = scope.shadowed.len();
+                self.add(body, Some(index), inner_runs, scope);
+                if step.op == Op::Parallel {
+                    scope.end_ids_after(outer_ids);
                 }
             }
             self.nodes[index].end = self.nodes.len();
@@ -71,7 +85,9 @@ impl<'a> Outline<'a> {
             .filter_map(|&(_, class, id)| scope.creators.get(&(class, id)))
             .copied()
             .collect();
-        scope.creators.extend(made.iter().map(|&(_, class, id)| ((class, id), index)));
+        for (_, class, id) in made {
+            scope.shadowed.push(((class, id), scope.creators.insert((class, id), index)));
+        }
         for (&(opens, closes), &(.., id)) in PAIRS.iter().zip(used.first().into_iter().cycle()) {
             if step.op == opens {
                 scope.openers.insert((opens, id), index);
@@ -121,6 +137,11 @@ impl<'a> Outline<'a> {
     /// The steps that one execution makes.
     pub fn work(&self) -> u64 {
         self.leaves().fold(0, |sum: u64, index| sum.saturating_add(self.nodes[index].runs))
+    }
+
+    /// The runs of the step that one execution makes most often.
+    pub fn peak(&self) -> u64 {
+        self.nodes.iter().map(|node| node.runs).max().unwrap_or(0).max(1)
     }
 
     fn requirements(&self, index: usize) -> impl Iterator<Item = usize> {

@@ -123,7 +123,8 @@ impl Search<'_> {
         if self.brief_timeout >= self.judge.settings.timeout {
             return Ok(true);
         }
-        let extent = Extent::times(self.executions_to_replay());
+        let timeout = Some(self.judge.settings.timeout);
+        let extent = Extent { timeout, ..Extent::times(self.executions_to_replay()) };
         let outcome = self.judge.run_all(&[(&named.scenario, extent)], false)?.remove(0);
         if let Some(confirmed) = self.alike(named.scenario.clone(), outcome) {
             *named = confirmed;

@@ -1,7 +1,7 @@
 //! The steps that do in the open what the end of an execution does, so that steps can be repeated
 //! or followed by another scenario's.
 
-use super::outline::Outline;
+use super::outline::{Node, Outline};
 use crate::scenario::{Class, Op, Role, Step, Type, Value};
 
 /// What undoes a step, where its class's one destroying step does not. None needs no release.
@@ -44,7 +44,7 @@ fn outlives_context(step: &Step) -> bool {
 
 /// How many of what each step made are left at the end.
 fn leftovers(outline: &Outline) -> Vec<u64> {
-    let mut left = vec![0u64; outline.nodes.len()];
+    let (mut left, contexts) = (vec![0u64; outline.nodes.len()], contexts(outline));
     let step = |index: usize| outline.nodes[index].step;
     for (index, node) in outline.nodes.iter().enumerate() {
         let is_undone = |&made: &usize| {
@@ -60,9 +60,7 @@ fn leftovers(outline: &Outline) -> Vec<u64> {
             _ => None,
         };
         for made in ended_from.unwrap_or(index)..index {
-            if !outlives_context(step(made))
-                && context_of(outline, made) == node.needs.first().copied()
-            {
+            if !outlives_context(step(made)) && contexts[made] == node.needs.first().copied() {
                 left[made] = 0;
             }
         }
@@ -71,19 +69,21 @@ fn leftovers(outline: &Outline) -> Vec<u64> {
     left
 }
 
-/// The step that created the context which is current at `index`; none for the worker's own.
-fn context_of(outline: &Outline, index: usize) -> Option<usize> {
+/// For each step, the one that made the context which is current there; none for the worker's own.
+fn contexts(outline: &Outline) -> Vec<Option<usize>> {
     let mut stack = Vec::new();
-    for (at, node) in outline.nodes[..index].iter().enumerate() {
+    let follow = |(index, node): (usize, &Node)| {
+        let (current, named) = (stack.last().copied().flatten(), node.needs.first().copied());
         match node.step.op {
-            Op::ContextCreate => stack.push(Some(at)),
-            Op::ContextPush => stack.push(node.needs.first().copied()),
+            Op::ContextCreate => stack.push(Some(index)),
+            Op::ContextPush => stack.push(named),
             Op::ContextPop => drop(stack.pop()),
-            Op::ContextDestroy => stack.retain(|context| *context != node.needs.first().copied()),
+            Op::ContextDestroy => stack.retain(|context| *context != named),
             _ => {}
         }
-    }
-    stack.pop().flatten()
+        current
+    };
+    outline.nodes.iter().enumerate().map(follow).collect()
 }
 
 /// Releases what `steps` leave, newest first. What a thread leaves is its own, and out of reach.

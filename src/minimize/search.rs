@@ -219,12 +219,12 @@ impl<'a> Search<'a> {
         let ample = Duration::from_secs_f64(5.0 + 10.0 * self.best.seconds);
         let (executions, duration) = match reach {
             Reach::Exactly(executions) => (executions, ample),
-            Reach::Stretched => self.stretch(Outline::new(steps).work()),
+            Reach::Stretched => self.stretch(&Outline::new(steps)),
         };
         let timeout = match self.best.finding.kind {
             Kind::Hang => Some(self.brief_timeout),
             // The input may hide a hang as well. On hardware a false one would end the command.
-            _ => self.is_simulated.then_some(ample),
+            _ => self.is_simulated.then_some(ample / 4),
         };
         let timeout = timeout.filter(|timeout| *timeout < self.judge.settings.timeout);
         Extent { executions, duration: Some(duration), timeout }

@@ -1,11 +1,13 @@
 //! End-to-end tests of the `cushake` command. They are one binary, since linking is slow.
 
 mod bisect;
+mod burial;
 mod campaign;
 mod diff;
 mod doctor;
 mod faults;
 mod listing;
+mod minimize;
 mod page;
 mod support;
 mod survival;
