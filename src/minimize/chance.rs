@@ -80,7 +80,7 @@ impl Search<'_> {
 
     /// The executions and the time for a stretched candidate.
     pub fn stretch(&self, candidate: &Outline) -> (u64, Duration) {
-        let Best { scenario, executions, seconds, .. } = &self.best;
+        let (Best { scenario, executions, .. }, seconds) = (&self.best, self.busy_seconds());
         // Whatever the driver counts, the best made no more of it than it made steps.
         let made = Outline::new(&scenario.steps).work().saturating_mul(*executions);
         let counted =
@@ -92,7 +92,7 @@ impl Search<'_> {
                 let needed = needed_by(Outline::new(&scenario.steps).peak());
                 let needed_seconds = seconds / *executions as f64 * needed as f64;
                 let executions = needed_by(candidate.peak()).saturating_mul(2);
-                (executions.max(PATIENT_EXECUTIONS), 1.0 + 6.0 * needed_seconds)
+                (executions.max(PATIENT_EXECUTIONS), 0.25 + 6.0 * needed_seconds)
             }
             Nature::Unknown => (counted.max(PATIENT_EXECUTIONS), 0.1 + 4.0 * seconds),
             _ => (counted, 0.5 + 4.0 * seconds),
@@ -102,7 +102,7 @@ impl Search<'_> {
 
     /// Runs the best again to learn its nature.
     pub fn classify(&mut self) -> Going {
-        let reruns = if self.best.seconds > 1.0 { 1 } else { 2 };
+        let reruns = if self.busy_seconds() > 1.0 { 1 } else { 2 };
         match self.nature {
             Nature::Foreseen | Nature::Steady => Ok(()),
             _ => self.repeats_exactly(reruns).map(drop),

@@ -79,6 +79,21 @@ fn is_final(step: &Step, field: &str) -> bool {
         .any(|(spec, _)| spec.name == field && matches!(spec.holds, Type::Choice(_) | Type::Flag))
 }
 
+/// A plainer step that does what matters of `step`, which failed in `call` if one is given.
+fn plainer(step: &Step, call: Option<&str>) -> Option<Step> {
+    match (step.op, call) {
+        (Op::Write, _) => Some(Step::new(Op::Fill).with("id", step.get("id")?.clone())),
+        // These load their kernels and take their scratch memory on first use.
+        (Op::Launch | Op::Convolve | Op::ArrayFill, Some("cuModuleLoadData")) => {
+            Some(Step::new(Op::ModuleLoad).with("id", "plain").with("image", "transpose"))
+        }
+        (Op::Convolve, Some("cuMemAlloc_v2")) => {
+            Some(Step::new(Op::Alloc).with("id", "plain").with("bytes", 1))
+        }
+        _ => None,
+    }
+}
+
 impl Search<'_> {
     /// Drops the switches in `env`, optional fields, and what lists have to spare.
     pub fn drop_fields(&mut self) -> Going {
@@ -111,6 +126,25 @@ impl Search<'_> {
         }
         self.reduce(&edits, &|_, chosen| Some(build(chosen)))?;
         self.drop_streams()
+    }
+
+    /// Puts plainer steps in place of those that make the failing call, or write bytes, among other things.
+    pub fn replace_steps(&mut self) -> Going {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let failing = self.best.failing().filter(|_| self.best.finding.stage.is_none());
+        let call = self.best.finding.call.clone();
+        let plainer = |index: usize| {
+            plainer(outline.nodes[index].step, call.as_deref().filter(|_| Some(index) == failing))
+        };
+        let replaceable =
+            Vec::from_iter(outline.leaves().filter(|&index| plainer(index).is_some()));
+        self.reduce(&replaceable, &|gate, chosen| {
+            let replaced = outline.rewrite(|index, step| {
+                vec![plainer(index).filter(|_| chosen.contains(&index)).unwrap_or(step)]
+            });
+            gate.repaired(replaced)
+        })
     }
 
     /// Takes a stream from all its users at once, which one alone could not lose without a race.

@@ -17,6 +17,7 @@ pub(crate) mod release;
 mod search;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod writers;
 
 use std::time::{Duration, Instant};
 
@@ -83,6 +84,8 @@ impl Settings<'_> {
                 marked.executions = Some(outcome.executions).filter(|&executions| executions > 1);
                 Some(Ending::DeviceFault(Box::new((marked, finding.clone()))))
             }
+            // A signal to the whole process group can kill a worker that is still starting.
+            Some(_) if outcome.failed_to_start() && (self.stop)() => Some(Ending::Stopped),
             Some(finding) if outcome.failed_to_start() => {
                 Some(Ending::Broken(format!("CUDA no longer starts: {}", finding.message)))
             }

@@ -11,6 +11,11 @@ use crate::scenario::{Op, Role, Step, Type, Unit, Value, walk_mut};
 /// Periods of holes that are no power of two. 1,680 and 1,000 stand for their many divisors.
 const STRIDES: [u64; 14] = [3, 5, 7, 1680, 1000, 6, 10, 12, 9, 11, 8, 4, 2, 1];
 
+/// A run that is slower than this costs more than starting its worker on a GPU.
+const SLOW_SECONDS: f64 = 0.2;
+/// The model is walked some twenty times for each number, which must stay cheaper than a run.
+const LIGHTENING_STEPS: usize = 64;
+
 /// A whole number in a step.
 #[derive(Clone, Copy, PartialEq)]
 struct Number {
@@ -97,6 +102,15 @@ struct Descent {
 }
 
 impl Search<'_> {
+    /// Where runs are slow, tries the smallest sizes early, since all later runs gain by it.
+    pub fn lighten(&mut self) -> Going {
+        if self.busy_seconds() > SLOW_SECONDS && self.best.scenario.step_count() <= LIGHTENING_STEPS
+        {
+            self.lower_at_once(|_| true)?;
+        }
+        Ok(())
+    }
+
     pub fn shrink_numbers(&mut self) -> Going {
         if self.lower_at_once(|_| true)? {
             return Ok(());

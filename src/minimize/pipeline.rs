@@ -19,6 +19,9 @@ impl Search<'_> {
         for _ in 0..FRESH_STARTS {
             self.shrink_roughly()?;
             self.shrink_finely()?;
+            if self.turn_to_first_writer()? {
+                self.shrink_finely()?;
+            }
             self.prefer_direct()?;
             self.fit_growth(2)?;
             if let Some(ending) = self.confirm()? {
@@ -38,6 +41,7 @@ impl Search<'_> {
         self.slice()?;
         self.cut()?;
         self.classify()?;
+        self.lighten()?;
         self.drop_threads()?;
         self.delete_kinds()?;
         self.gather()?;
@@ -59,6 +63,7 @@ impl Search<'_> {
             self.drop_threads()?;
             self.delete_runs()?;
             self.gather()?;
+            self.replace_steps()?;
             self.drop_fields()?;
             self.merge_ids()?;
             self.delete_each()?;

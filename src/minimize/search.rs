@@ -214,9 +214,17 @@ impl<'a> Search<'a> {
         (self.progress)(Progress { evaluations: self.judge.evaluations, new_best });
     }
 
+    /// The time that the best took to fail, without the wait that showed a hang.
+    pub fn busy_seconds(&self) -> f64 {
+        let timeouts = [self.judge.settings.timeout, self.brief_timeout];
+        let waited = timeouts.map(|timeout| self.best.seconds - timeout.as_secs_f64());
+        let busy = waited.into_iter().find(|busy| *busy >= 0.0);
+        busy.filter(|_| self.best.finding.kind == Kind::Hang).unwrap_or(self.best.seconds)
+    }
+
     pub fn extent(&self, steps: &[Step], reach: Reach) -> Extent {
         // A candidate does less than the best, so one that takes far longer has passed the failure.
-        let ample = Duration::from_secs_f64(5.0 + 10.0 * self.best.seconds);
+        let ample = Duration::from_secs_f64(5.0 + 10.0 * self.busy_seconds());
         let (executions, duration) = match reach {
             Reach::Exactly(executions) => (executions, ample),
             Reach::Stretched => self.stretch(&Outline::new(steps)),

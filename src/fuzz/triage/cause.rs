@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::localize::target;
 use crate::driver::{Library, Status};
 use crate::minimize::outline::{Outline, number};
+use crate::minimize::writers::target;
 use crate::minimize::{Shape, shape};
 use crate::oracle::{Finding, Kind};
 use crate::scenario::{Op, Scenario, Step, Value, walk};

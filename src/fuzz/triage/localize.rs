@@ -4,40 +4,24 @@
 use super::history::is_valid;
 use super::{Failed, Halt, Replay};
 use crate::execute::{Extent, RunError};
-use crate::minimize::outline::Outline;
+use crate::minimize::writers::{checked, edit_writers, filled};
 use crate::minimize::{Ending, Minimized};
 use crate::oracle::Kind;
-use crate::scenario::{Class, Name, Op, Role, Scenario, Step, Value};
-
-/// The buffer that `step` writes.
-pub fn target(step: &Step) -> Option<&Name> {
-    let field = match step.op {
-        Op::Fill | Op::Write | Op::Memset | Op::ArrayFill => "id",
-        Op::Copy | Op::Copy2d | Op::Copy3d => "to",
-        Op::Convolve => "out",
-        // Each built-in kernel takes its result first.
-        Op::Launch => {
-            let mut ids = step.ids();
-            return ids.find(|id| (id.0, id.1) == (Role::Uses, Class::Buffer)).map(|(.., id)| id);
-        }
-        _ => return None,
-    };
-    match step.get(field)? {
-        Value::Text(id) | Value::Kept(id, _) => Some(id),
-        _ => None,
-    }
-}
+use crate::scenario::{Scenario, Step};
 
 /// Shrinks `result` anew, if a plainer trace shows its wrong data under another name.
 pub fn first_wrong_write(
     replay: &mut Replay,
     mut result: Minimized,
 ) -> Result<Minimized, RunError> {
-    for probe in [with_checks, with_fills] {
+    for probe in [checked, filled] {
         if result.finding.kind != Kind::WrongData || !matches!(result.ending, Ending::Confirmed) {
             break;
         }
-        let candidate = probe(replay, &result.scenario);
+        let shortest = &result.scenario;
+        let admits =
+            |steps: &[Step]| is_valid(&shortest.with_steps(steps.to_vec()), replay.settings);
+        let candidate = shortest.with_steps(edit_writers(&shortest.steps, probe, admits));
         match renamed(replay, &result, candidate) {
             Ok(Some(failed)) => result = replay.shrink(failed)?,
             Ok(None) => {}
@@ -72,31 +56,4 @@ fn renamed(
         }
     }
     Ok(Some((candidate, outcome)))
-}
-
-/// Reads each result back as soon as it is written.
-fn with_checks(replay: &Replay, scenario: &Scenario) -> Scenario {
-    edit_writers(replay, scenario, |step, id| vec![step, Step::new(Op::Check).with("id", id)])
-}
-
-/// Writes each buffer by the plainest call there is.
-fn with_fills(replay: &Replay, scenario: &Scenario) -> Scenario {
-    edit_writers(replay, scenario, |_, id| vec![Step::new(Op::Fill).with("id", id)])
-}
-
-/// Replaces each step that writes a buffer, wherever that makes no mistake.
-fn edit_writers(
-    replay: &Replay,
-    scenario: &Scenario,
-    edit: impl Fn(Step, Name) -> Vec<Step>,
-) -> Scenario {
-    (0..scenario.step_count()).rev().fold(scenario.clone(), |scenario, writer| {
-        let steps =
-            Outline::new(&scenario.steps).rewrite(|index, step| match target(&step).cloned() {
-                Some(id) if index == writer => edit(step, id),
-                _ => vec![step],
-            });
-        let edited = scenario.with_steps(steps);
-        if edited != scenario && is_valid(&edited, replay.settings) { edited } else { scenario }
-    })
 }
