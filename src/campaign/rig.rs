@@ -1,8 +1,8 @@
 //! What a campaign runs scenarios with. Tests and benchmarks put fakes in its place.
 
-use super::stand_in::{Explorer, built_in_corpus};
 use crate::execute::{Execute, Extent, Outcome, RunError};
 use crate::fuzz::{Explore, Settings};
+use crate::fuzz::{Explorer, built_in_corpus};
 use crate::scenario::Scenario;
 use crate::worker::Options;
 

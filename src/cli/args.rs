@@ -53,7 +53,7 @@ pub struct WorkerArgs {
     #[arg(long, value_name = "N", value_parser = whole)]
     pub seed: Option<u64>,
     /// The time without progress after which a call is a hang
-    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration)]
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = duration)]
     pub timeout: Duration,
     #[command(flatten)]
     pub budget: BudgetArgs,

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::mistake::{Mistake, Stop};
 use super::{Model, Script, Settings, Thread};
+use crate::driver::Status;
 use crate::oracle::{Finding, Place};
 use crate::plan::{Cursor, Instruction, Move, Plan, common_period};
 
@@ -28,9 +29,17 @@ pub enum Audit {
 
 /// Walks one execution of `plan` under a budget of `memory` bytes.
 pub fn audit(plan: &Plan, memory: u64) -> Audit {
+    audit_with(plan, memory, |_, _| true)
+}
+
+/// Whether a step's script, and the status that it expects, are acceptable beyond being valid.
+pub type Scruple = fn(&Script, Option<Status>) -> bool;
+
+/// The same, and undecided at the first step that `accepts` does not.
+pub fn audit_with(plan: &Plan, memory: u64, accepts: Scruple) -> Audit {
     let (model, script, neutral) =
         (Model::new(Settings::dry(memory)), Script::default(), FxHashSet::default());
-    let mut walk = Walk { plan, model, script, neutral, moves: 0, hashed: 0 };
+    let mut walk = Walk { plan, accepts, model, script, neutral, moves: 0, hashed: 0 };
     let mut main = Walker::new(Thread::default(), plan.whole(), &[]);
     walk.model.set_up(plan, &mut main.thread, &mut walk.script);
     match (walk.run(&mut main), walk.model.latent()) {
@@ -150,6 +159,7 @@ impl Walker {
 
 struct Walk<'a> {
     plan: &'a Plan,
+    accepts: Scruple,
     model: Model,
     script: Script,
     /// The loops, each with a state, that are known to leave that state as they found it.
@@ -226,7 +236,8 @@ impl Walk<'_> {
         let expected = self.plan.lines[index as usize].expect;
         match self.script.refusal.as_deref().filter(|mistake| mistake.status() != expected) {
             Some(mistake) => Err(flawed(mistake, index, walker.cursor.rounds())),
-            None => Ok(()),
+            None if (self.accepts)(&self.script, expected) => Ok(()),
+            None => Err(Audit::Undecided { step: index, why: "the step's outcome is not certain" }),
         }
     }
 

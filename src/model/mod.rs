@@ -22,7 +22,7 @@ mod work;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use audit::{Audit, audit};
+pub use audit::{Audit, audit, audit_with};
 use budget::Budget;
 pub use budget::MAX_RESOURCES;
 pub use mistake::{Mistake, Outcome, Stop};

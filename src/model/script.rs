@@ -216,6 +216,22 @@ impl Script {
         (self.ends_in_failure, self.refusal, self.excuse) = (false, None, Excuse::None);
     }
 
+    /// The entry points that it calls, without those of first use.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::Call(entry, _) | Action::Load { entry, .. } | Action::CopyBox { entry, .. } => {
+                Some(*entry)
+            }
+            Action::Launch { .. } => Some(Entry::cuLaunchKernel),
+            Action::Write { to: Reach::Pitched(..), .. }
+            | Action::Check { from: Reach::Pitched(..), .. } => Some(Entry::cuMemcpy2D_v2),
+            Action::Write { to: Reach::Device(_), .. } => Some(Entry::cuMemcpyHtoD_v2),
+            Action::Check { from: Reach::Device(_), .. } => Some(Entry::cuMemcpyDtoH_v2),
+            Action::QueryDevices => Some(Entry::cuDeviceGetCount),
+            _ => None,
+        })
+    }
+
     /// A pointer to a copy of `bytes`, which a NUL follows.
     pub(super) fn constant(&mut self, bytes: &[u8]) -> Word {
         let start = self.data.len();

@@ -15,7 +15,7 @@ pub use cursor::{Cursor, Move, common_period};
 pub use instruction::Instruction;
 pub use lower::Lowering;
 pub use operand::{Argument, Axes, Ref, Slot};
-pub use rules::MAX_THREADS;
+pub use rules::{MAX_THREADS, check_position};
 pub use user_image::{ImageKind, UserImage};
 
 use crate::driver::Status;

@@ -51,7 +51,7 @@ impl Default for Options {
         Self {
             target: Target::default(),
             seed: 0,
-            timeout: Duration::from_secs(30),
+            timeout: Duration::from_secs(10),
             memory: 2 << 30,
             allow_undefined: false,
             allow_device_faults: false,

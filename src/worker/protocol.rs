@@ -34,6 +34,8 @@ pub struct Report {
     /// How many jobs passed. A finding or an unsupported step is in the next one, and ends the worker.
     pub passed: usize,
     pub unsupported: Option<String>,
+    /// The entry point that the driver or its libraries lack, if that is why.
+    pub missing: Option<String>,
     /// Each job that showed a feature that is new to this worker, and all of its features.
     pub features: Vec<(usize, Vec<u32>)>,
     /// Calls, by the entry point's discriminant.

@@ -71,6 +71,8 @@ pub struct Caller<'a> {
     pub lane: &'a Lane,
     number: usize,
     pub last_entry: Entry,
+    /// An entry point that was found to be lacking.
+    pub missing: Option<Entry>,
     pub calls_by_entry: Vec<u64>,
     pub features: Option<Features>,
     /// Whether this thread has seen to it that each library is loaded.
@@ -85,6 +87,7 @@ impl<'a> Caller<'a> {
             lane,
             number,
             last_entry: Entry::cuInit,
+            missing: None,
             calls_by_entry,
             features: None,
             is_loaded: [true, false, false],
@@ -102,6 +105,7 @@ impl<'a> Caller<'a> {
         // SAFETY: the caller vouches for the arguments.
         let Some(mut status) = (unsafe { self.machine.driver.call(entry, words) }) else {
             self.lane.end(Status::NOT_FOUND);
+            self.missing = Some(entry);
             return Err(Failure::Unsupported(format!(
                 "this version of {} has no {}",
                 entry.library().title(),
@@ -123,7 +127,7 @@ impl<'a> Caller<'a> {
     fn prepare(&mut self, entry: Entry) -> Done {
         let (library, machine) = (entry.library(), self.machine);
         if library != Library::Cuda {
-            self.load(library)?;
+            self.load(library).inspect_err(|_| self.missing = Some(entry))?;
         } else if entry == Entry::cuGraphLaunch
             && !machine.driver.is_simulated()
             && !machine.options.allow_device_faults
@@ -152,7 +156,14 @@ impl<'a> Caller<'a> {
                 format!("{thread}{} -> {}\n", entry.render(words), status.name_in(entry.library()));
             let _ = std::io::stderr().write_all(line.as_bytes());
         }
-        if status == Status::SUCCESS { Ok(()) } else { Err(Failure::Status(entry, status)) }
+        if status == Status::SUCCESS {
+            return Ok(());
+        }
+        // cuFFT and cuDNN say this of single shapes, and the driver of a whole feature.
+        if entry.library() == Library::Cuda && status.is_unsupported(Library::Cuda) {
+            self.missing = Some(entry);
+        }
+        Err(Failure::Status(entry, status))
     }
 
     /// Loads cuFFT or cuDNN, if this is the first use, and learns its version.

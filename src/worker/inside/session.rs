@@ -98,6 +98,10 @@ impl Session {
         [outcome.executions, outcome.calls, outcome.checked_bytes] =
             [0, 1, 2].map(|i| after[i] - before[i]);
         outcome.seconds = started.map_or(0.0, |started| started.elapsed().as_secs_f64());
+        report.missing = self
+            .everyone()
+            .find_map(|member| member.performer.caller.missing)
+            .map(|entry| entry.name().to_owned());
         report.calls_by_entry = self.take_call_counts();
         report.is_worn =
             batch.wants_features && report.passed == batch.jobs.len() && self.is_worn();

@@ -1,0 +1,344 @@
+//! Feeds a worker thousands of scenarios, and makes the next ones while it runs them.
+//!
+//! Blocks are drawn a fixed distance ahead of the results. So what feedback has shown by then does
+//! not depend on timing, and the same seed gives the same scenarios.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::corpus::admit;
+use super::cost::{Cost, Platform};
+use super::schedule::{BLOCK, Drawn, Recipe, Schedule};
+use super::steer::bit;
+use super::{Batch, Explore, Kept, Settings, Suspect};
+use crate::driver::{Entry, Library};
+use crate::execute::{Extent, RunError};
+use crate::interrupt;
+use crate::oracle::Finding;
+use crate::scenario::Scenario;
+use crate::text::counted;
+use crate::worker::{Job, Report, Started, Worker};
+
+const BLOCKS_AHEAD: u64 = 3;
+/// How long one call of `explore` goes on sending.
+const TURN: Duration = Duration::from_millis(500);
+/// The most estimated time in one message to the worker, so that a turn can end on time.
+const CHUNK_NANOSECONDS: u64 = 200_000_000;
+/// A worker is replaced after so many scenarios, which bounds its history, and on hardware before
+/// it reaches the limit on graph launches.
+const WORKER_SCENARIOS: usize = 100_000;
+const WORKER_GRAPH_LAUNCHES: u64 = 450;
+
+/// A worker, and what it has been given.
+struct Shift {
+    worker: Worker,
+    history: Vec<Recipe>,
+    /// How many scenarios each unanswered message has.
+    chunks: VecDeque<usize>,
+    given: Cost,
+    is_over: bool,
+}
+
+impl Shift {
+    fn sent(&self) -> usize {
+        self.chunks.iter().sum()
+    }
+
+    /// Whether it may be given one more scenario, which then counts as given.
+    fn takes(&mut self, cost: Cost, platform: Platform) -> bool {
+        let total = Cost {
+            graph_launches: self.given.graph_launches.saturating_add(cost.graph_launches),
+            ends_context: self.given.ends_context || cost.ends_context,
+            uses_engine: self.given.uses_engine || cost.uses_engine,
+            nanoseconds: 0,
+        };
+        let is_safe = total.graph_launches <= WORKER_GRAPH_LAUNCHES
+            && !(total.ends_context && total.uses_engine);
+        self.is_over |=
+            !(platform.is_simulated || is_safe) || self.history.len() >= WORKER_SCENARIOS;
+        self.given = total;
+        !self.is_over
+    }
+}
+
+/// The fuzzer's engine, for one GPU.
+pub struct Explorer {
+    settings: Settings,
+    shift: Option<Shift>,
+    /// These wait for the first worker, which says whether the driver is simulated.
+    plan: Option<(Platform, Schedule)>,
+    known_bugs: Vec<(Finding, Scenario)>,
+    is_short_only: bool,
+    /// The scenarios that have not been answered, those that have been sent first.
+    queue: VecDeque<Drawn>,
+    features: FxHashSet<u32>,
+    /// The scenarios of the current block that showed new features.
+    adopted: Vec<Drawn>,
+    noted: BTreeSet<String>,
+}
+
+impl Explorer {
+    pub fn new(settings: Settings) -> Self {
+        let (shift, plan, known_bugs, queue, features, adopted, noted) = Default::default();
+        Self {
+            settings,
+            shift,
+            plan,
+            known_bugs,
+            is_short_only: false,
+            queue,
+            features,
+            adopted,
+            noted,
+        }
+    }
+
+    /// The same, without heavy and endurance scenarios, for measuring the rate of short ones.
+    #[must_use]
+    pub fn short_only(self) -> Self {
+        Self { is_short_only: true, ..self }
+    }
+
+    /// Starts a worker, and gives false if CUDA did not start.
+    fn start(&mut self, batch: &mut Batch) -> Result<bool, RunError> {
+        let worker = match Worker::start(&self.settings.options, &BTreeMap::new())? {
+            Started::Ready(worker) => worker,
+            Started::Failed(outcome) => {
+                batch.driver = outcome.driver;
+                batch.suspect = outcome.finding.map(|finding| Suspect {
+                    finding,
+                    scenario: Scenario::default(),
+                    history: Box::new(Vec::new),
+                });
+                return Ok(false);
+            }
+        };
+        if self.plan.is_none() {
+            self.begin(
+                Platform {
+                    is_simulated: worker.driver().simulated,
+                    memory: self.settings.options.memory,
+                },
+                batch,
+            );
+        }
+        batch.driver = worker.driver().clone();
+        self.shift = Some(Shift {
+            worker,
+            history: Vec::new(),
+            chunks: VecDeque::new(),
+            given: Cost::default(),
+            is_over: false,
+        });
+        Ok(true)
+    }
+
+    fn begin(&mut self, platform: Platform, batch: &mut Batch) {
+        let offered = std::mem::take(&mut self.settings.corpus);
+        let (count, corpus): (_, Vec<_>) = (
+            offered.len(),
+            offered.into_iter().filter_map(|entry| admit(entry, platform)).collect(),
+        );
+        if corpus.len() < count {
+            let entries = counted((count - corpus.len()) as u64, "corpus scenario");
+            batch.notes.push(format!("left out {entries}: not certain to be valid, too slow here, or with its own files or `env`"));
+        }
+        let mut schedule =
+            Schedule::new(self.settings.seed, self.settings.stream, corpus, platform);
+        schedule.is_short_only = self.is_short_only;
+        self.plan = Some((platform, schedule));
+        std::mem::take(&mut self.known_bugs)
+            .iter()
+            .for_each(|(finding, shortest)| self.avoid(finding, shortest));
+    }
+
+    /// Draws blocks until the fixed distance is reached.
+    fn top_up(&mut self) {
+        let Some((platform, schedule)) = &mut self.plan else { return };
+        while (self.queue.len() as u64) <= (BLOCKS_AHEAD - 1) * BLOCK {
+            self.adopted.drain(..).for_each(|drawn| schedule.adopt(&drawn));
+            let block = draw_all(schedule.block(), *platform);
+            block.iter().for_each(|drawn| schedule.charge(drawn));
+            self.queue.extend(block);
+        }
+    }
+
+    /// Makes the waiting scenarios again, under changed rules. No worker may be running any.
+    fn redraw(&mut self) {
+        let Some((platform, schedule)) = &self.plan else { return };
+        let recipe = |drawn: Drawn| {
+            let mut recipe = drawn.recipe;
+            recipe.steering = schedule.steering.clone();
+            recipe
+        };
+        self.queue = draw_all(self.queue.drain(..).map(recipe).collect(), *platform).into();
+    }
+
+    /// Keeps the worker supplied, with at most `most` scenarios unanswered.
+    fn send(&mut self, most: u64) {
+        let (Some(shift), Some((platform, _))) = (&mut self.shift, &self.plan) else { return };
+        while shift.chunks.len() < 2 {
+            let (sent, mut jobs, mut nanoseconds) = (shift.sent(), Vec::new(), 0);
+            for drawn in self.queue.iter().take(most.min(BLOCKS_AHEAD * BLOCK) as usize).skip(sent)
+            {
+                if !shift.takes(drawn.cost, *platform) {
+                    break;
+                }
+                jobs.push(Job { scenario: Cow::Borrowed(&drawn.scenario), executions: 1 });
+                nanoseconds = drawn.cost.nanoseconds.saturating_add(nanoseconds);
+                if nanoseconds > CHUNK_NANOSECONDS
+                    || (drawn.recipe.number + 1).is_multiple_of(BLOCK)
+                {
+                    break;
+                }
+            }
+            if jobs.is_empty() {
+                return;
+            }
+            shift.worker.send(&jobs, true);
+            shift.chunks.push_back(jobs.len());
+        }
+    }
+
+    /// Takes in the answer to the oldest message.
+    fn receive(&mut self, batch: &mut Batch) -> Result<(), RunError> {
+        let Some(mut shift) = self.shift.take() else { return Ok(()) };
+        let Some(count) = shift.chunks.pop_front() else {
+            self.shift = Some(shift).filter(|shift| !shift.is_over);
+            return Ok(());
+        };
+        let mut report = shift.worker.receive(Extent::times(1), &mut |_| {})?;
+        let (passed, mut features) =
+            (report.passed.min(count), std::mem::take(&mut report.features).into_iter().peekable());
+        for index in 0..passed {
+            let drawn = self.queue.pop_front().expect("it was sent from the queue");
+            shift.history.push(drawn.recipe.clone());
+            if let Some((_, features)) = features.next_if(|(job, _)| *job == index) {
+                self.consider(drawn, features, batch);
+            }
+        }
+        tally(batch, &report, passed);
+        shift.is_over |= report.is_worn;
+        if passed == count {
+            self.shift = Some(shift);
+        } else if !report.outcome.interrupted || report.outcome.finding.is_some() {
+            self.failed(report, shift.history, batch);
+        }
+        Ok(())
+    }
+
+    fn consider(&mut self, drawn: Drawn, features: Vec<u32>, batch: &mut Batch) {
+        let known = self.features.len();
+        self.features.extend(&features);
+        if self.features.len() > known && self.settings.feedback {
+            batch.kept.push(Kept { scenario: drawn.scenario.clone(), features });
+            self.adopted.push(drawn);
+        }
+    }
+
+    /// The scenario at the front of the queue did not pass, and its worker is gone.
+    fn failed(&mut self, report: Report, history: Vec<Recipe>, batch: &mut Batch) {
+        let (Some(Drawn { scenario, .. }), Some((platform, schedule))) =
+            (self.queue.pop_front(), &mut self.plan)
+        else {
+            return;
+        };
+        if let Some(mut finding) = report.outcome.finding {
+            finding.locate(&scenario);
+            let platform = *platform;
+            let history = Box::new(move || {
+                history.into_par_iter().map(|recipe| recipe.draw(platform).scenario).collect()
+            });
+            (batch.scenarios, batch.suspect) =
+                (batch.scenarios + 1, Some(Suspect { finding, scenario, history }));
+            return;
+        }
+        // It did not run, so it does not count.
+        batch.executions = batch.executions.min(batch.scenarios);
+        let (cause, missing) = (
+            report.unsupported.unwrap_or_default(),
+            report.missing.as_deref().and_then(Entry::named),
+        );
+        let note = format!(
+            "{cause}; {}",
+            if missing.is_some() { "such steps are left out" } else { "that scenario was skipped" }
+        );
+        batch.notes.extend(self.noted.insert(note.clone()).then_some(note));
+        if let Some(missing) = missing {
+            let is_gone = |entry: &&Entry| {
+                **entry == missing
+                    || (entry.library() == missing.library() && missing.library() != Library::Cuda)
+            };
+            Arc::make_mut(&mut schedule.steering)
+                .ban(Entry::ALL.iter().filter(is_gone).fold(0, |all, &entry| all | bit(entry)));
+            self.redraw();
+        }
+    }
+}
+
+/// Other cores help only where there are enough for the worker too.
+fn draw_all(recipes: Vec<Recipe>, platform: Platform) -> Vec<Drawn> {
+    match rayon::current_num_threads() > 2 {
+        true => {
+            recipes.into_par_iter().with_min_len(32).map(|recipe| recipe.draw(platform)).collect()
+        }
+        false => recipes.into_iter().map(|recipe| recipe.draw(platform)).collect(),
+    }
+}
+
+fn tally(batch: &mut Batch, report: &Report, passed: usize) {
+    batch.driver = report.outcome.driver.clone();
+    batch.scenarios += passed as u64;
+    batch.executions += report.outcome.executions;
+    batch.calls += report.outcome.calls;
+    batch.calls_by_entry.resize(Entry::ALL.len(), (Entry::cuInit, 0));
+    for ((total, &entry), count) in batch
+        .calls_by_entry
+        .iter_mut()
+        .zip(Entry::ALL)
+        .zip(report.calls_by_entry.iter().chain(std::iter::repeat(&0)))
+    {
+        *total = (entry, total.1 + count);
+    }
+}
+
+impl Explore for Explorer {
+    fn explore(&mut self, at_most: u64) -> Result<Batch, RunError> {
+        let (started, mut batch) = (Instant::now(), Batch::default());
+        loop {
+            let is_open = batch.scenarios < at_most
+                && batch.suspect.is_none()
+                && started.elapsed() < TURN
+                && !interrupt::requested();
+            if !is_open && self.shift.as_ref().is_none_or(|shift| shift.chunks.is_empty()) {
+                break;
+            }
+            if self.shift.is_none() && !self.start(&mut batch)? {
+                break;
+            }
+            // What is drawn already goes first, so that the worker has work while more is drawn.
+            let most = if is_open { at_most - batch.scenarios } else { 0 };
+            self.send(most);
+            self.top_up();
+            self.send(most);
+            self.receive(&mut batch)?;
+        }
+        batch.calls_by_entry.retain(|&(_, count)| count > 0);
+        batch.features = self.features.len() as u64;
+        Ok(batch)
+    }
+
+    fn avoid(&mut self, finding: &Finding, shortest: &Scenario) {
+        let Some((platform, schedule)) = &mut self.plan else {
+            return self.known_bugs.push((finding.clone(), shortest.clone()));
+        };
+        let now = schedule.drawn() - self.queue.len() as u64;
+        Arc::make_mut(&mut schedule.steering).avoid(finding, shortest, now, *platform);
+        self.redraw();
+    }
+}
