@@ -3,6 +3,7 @@
 use super::judge::Going;
 use super::outline::{Outline, times, with_times};
 use super::search::{Best, Reach, Search};
+use crate::oracle::Kind;
 
 /// The rounds that the oracle needed, and those that were made, of the loop that showed the growth.
 fn rounds(best: &Best) -> Option<(u64, u64)> {
@@ -43,6 +44,8 @@ impl Search<'_> {
     /// Without this a leak's size would shrink until the oracle could barely see it.
     pub fn leaves_margin(&self, failed: &Best) -> bool {
         match (rounds(failed), rounds(&self.best)) {
+            // What a slowdown needs differs too much from run to run to be compared.
+            _ if failed.finding.kind == Kind::Slowdown => true,
             (Some((needed, made)), Some((needed_before, made_before))) => {
                 needed <= made / 2
                     || needed as f64 / made as f64 <= needed_before as f64 / made_before as f64

@@ -140,7 +140,11 @@ impl<'a> Search<'a> {
             return Ok(false);
         }
         let extent = self.extent(&candidate.steps, reach);
-        let outcome = self.judge.verdicts(&[(&candidate, extent)], false)?.remove(0);
+        let mut outcome = self.judge.verdicts(&[(&candidate, extent)], false)?.remove(0);
+        // A busy machine can hide a slowdown, and one wrong pass costs many runs to make up for.
+        if outcome.finding.is_none() && self.best.finding.kind == Kind::Slowdown {
+            outcome = self.judge.run_all(&[(&candidate, extent)], false)?.remove(0);
+        }
         let failed = self
             .alike(candidate, outcome)
             .filter(|failed| failed.executions <= extent.executions && self.leaves_margin(failed));

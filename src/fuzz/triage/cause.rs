@@ -87,7 +87,7 @@ fn trigger((scenario, finding): Shrunk) -> Trigger {
         return Trigger::Count;
     }
     let culprit = finding.culprit.as_ref().and_then(|place| steps().nth(place.index as usize));
-    let writer = culprit.or_else(|| steps().filter(|step| target(step).is_some()).last());
+    let writer = culprit.or_else(|| steps().rfind(|step| target(step).is_some()));
     let is_large = steps().any(|step| number(step, "bytes") >= Some(LARGE_BYTES));
     Trigger::Arguments { kernel: writer.and_then(kernel), is_large }
 }

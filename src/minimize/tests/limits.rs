@@ -70,7 +70,7 @@ fn a_hang_pays_the_whole_time_out_only_to_provoke_and_confirm() {
     let paid = AtomicU64::new(0);
     let runner = changed(|finding, extent| {
         finding.kind = Kind::Hang;
-        paid.fetch_add(extent.timeout.is_none().into(), Relaxed);
+        paid.fetch_add(extent.timeout.is_none_or(|timeout| timeout.as_secs() > 2).into(), Relaxed);
     });
     assert_eq!(shrink(&buried_query(), &runner).scenario.step_count(), 3);
     assert_eq!(paid.load(Relaxed), 2);
