@@ -19,6 +19,8 @@ pub mod driver;
 #[doc(hidden)]
 pub mod execute;
 #[doc(hidden)]
+pub mod export;
+#[doc(hidden)]
 pub mod fuzz;
 #[doc(hidden)]
 pub mod images;

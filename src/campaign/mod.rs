@@ -19,7 +19,6 @@ mod rig;
 mod run;
 mod shard;
 mod shrinking;
-mod stand_in;
 mod state;
 mod stored;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::stored::{self, FORMAT};
 use crate::driver::DriverInfo;
+use crate::export;
 use crate::fuzz::triage::is_duplicate;
 use crate::oracle::{Finding, Kind, SIGNATURE_VERSION};
 use crate::scenario::Scenario;
@@ -125,9 +126,8 @@ impl Record {
         self.signatures.insert(self.finding.signature.clone());
         self.shortest_steps = shortest.step_count();
         self.flags = options.flags();
-        let repro = super::stand_in::to_c(&shortest, options).unwrap_or_else(|cause| {
-            format!("#error {}\n", serde_json::Value::from(format!("not exported: {cause}")))
-        });
+        let repro =
+            export::to_c(&shortest, options).unwrap_or_else(|error| export::refusal(&error));
         let (driver, script) = (stored::pretty(&self.driver), self.replay_script());
         [(SHORTEST, text), (REPRO, repro), (DRIVER, driver), (REPLAY, script)].into()
     }

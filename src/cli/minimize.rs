@@ -1,13 +1,12 @@
 //! `minimize`: provokes a failure and shrinks it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde::Serialize;
 
-use super::args::{DriverArgs, SetArgs, WorkerArgs, duration, positive};
+use super::args::{DriverArgs, SetArgs, WorkerArgs, check_output, duration, positive};
 use super::output::{print, print_json, warn};
 use super::{Exit, Failure};
 use crate::execute::Extent;
@@ -58,7 +57,8 @@ struct Report {
 
 pub fn run(args: &MinimizeArgs, json: bool) -> Result<Exit, Failure> {
     let (input, start) = (args.set.load(&args.file)?, Instant::now());
-    let out = output_path(args, &input)?;
+    let out = args.out.clone().unwrap_or_else(|| args.file.with_extension("min.json"));
+    check_output(&out, &args.file, &input)?;
     crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
     let mut report = match search(args, &input, &out)? {
         Ok(result) => conclude(args, &input, result, &out, json)?,
@@ -122,31 +122,6 @@ fn search(
 fn save(scenario: &Scenario, path: &Path) -> Result<(), Failure> {
     let cannot = |error| Failure::CannotRun(format!("cannot write `{}`: {error}", path.display()));
     scenario.save(path).map_err(cannot)
-}
-
-/// Where the result goes, checked before any time is spent.
-fn output_path(args: &MinimizeArgs, input: &Scenario) -> Result<PathBuf, Failure> {
-    let out = args.out.clone().unwrap_or_else(|| args.file.with_extension("min.json"));
-    let refuse = |cause: &str| {
-        Err(Failure::BadInput(format!("`{}` {cause}; give another file with -o", out.display())))
-    };
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let mut inputs = input.files.values().map(|file| &file.path).chain([&args.file]);
-    if identity(&out).is_some() && inputs.any(|input| identity(input) == identity(&out)) {
-        return refuse("is the input, which is never overwritten");
-    }
-    if out.is_dir() || out.as_os_str().as_encoded_bytes().ends_with(b"/") {
-        return refuse("is a folder");
-    }
-    let folder =
-        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    match out.metadata() {
-        Ok(existing) if !existing.is_file() => Ok(out),
-        _ => match tempfile::tempfile_in(folder) {
-            Ok(_) => Ok(out),
-            Err(error) => refuse(&format!("cannot be written: {error}")),
-        },
-    }
 }
 
 /// Saves the result, tells of it, and gives its report.

@@ -8,6 +8,7 @@ mod device_fault;
 mod diff;
 mod doctor;
 mod exit;
+mod export;
 mod fuzz;
 mod listing;
 mod live;
@@ -44,6 +45,8 @@ enum Command {
     Check(check::CheckArgs),
     /// Provoke a scenario's failure, and shrink it to its shortest trace
     Minimize(Box<minimize::MinimizeArgs>),
+    /// Write a scenario as one C file that makes the same calls, with no driver
+    Export(export::ExportArgs),
     /// Generate and run scenarios, and keep each distinct failure, shrunk
     Fuzz(Box<fuzz::FuzzArgs>),
     /// Join campaigns: each finding once, and their corpora distilled
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, json),
         Command::Check(args) => check::check(&args, json),
         Command::Minimize(args) => minimize::run(&args, json),
+        Command::Export(args) => export::export(&args, json),
         Command::Fuzz(args) => fuzz::fuzz(*args, json),
         Command::Merge(args) => merge::merge(args, json),
         Command::Bisect(args) => bisect::run(&args, json),

@@ -27,6 +27,32 @@ pub enum Audit {
     Undecided { step: u32, why: &'static str },
 }
 
+/// What ends a walk early.
+#[derive(Debug)]
+pub enum Obstacle {
+    Flaw(Box<Flaw>),
+    Undecided { step: u32, why: &'static str },
+}
+
+/// A mistake at which a run stops, and where.
+#[derive(Debug, PartialEq)]
+pub struct Flaw {
+    pub mistake: Mistake,
+    pub step: u32,
+    pub rounds: Vec<u64>,
+    pub thread: Option<FlawedThread>,
+}
+
+/// The thread that makes a mistake. The later ones have not been walked past the same barrier.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FlawedThread {
+    /// The step that started it.
+    pub parallel: u32,
+    pub number: u8,
+    /// How many barriers it has passed.
+    pub barriers: u64,
+}
+
 /// Walks one execution of `plan` under a budget of `memory` bytes.
 pub fn audit(plan: &Plan, memory: u64) -> Audit {
     audit_with(plan, memory, |_, _| true)
@@ -37,16 +63,26 @@ pub type Scruple = fn(&Script, Option<Status>) -> bool;
 
 /// The same, and undecided at the first step that `accepts` does not.
 pub fn audit_with(plan: &Plan, memory: u64, accepts: Scruple) -> Audit {
-    let (model, script, neutral) =
-        (Model::new(Settings::dry(memory)), Script::default(), FxHashSet::default());
+    match walk(plan, Settings::dry(memory), accepts) {
+        Err(Obstacle::Flaw(flaw)) => flawed(&flaw.mistake, flaw.step, &flaw.rounds),
+        Err(Obstacle::Undecided { step, why }) => Audit::Undecided { step, why },
+        Ok(model) => {
+            model.latent().map_or(Audit::Valid, |(step, latent)| flawed(latent, *step, &[]))
+        }
+    }
+}
+
+/// What a run of `plan` would stop at. A mistake that never shows is none.
+pub fn first_obstacle(plan: &Plan, settings: Settings) -> Option<Obstacle> {
+    walk(plan, settings, |_, _| true).err()
+}
+
+fn walk(plan: &Plan, settings: Settings, accepts: Scruple) -> Result<Model, Obstacle> {
+    let (model, script, neutral) = (Model::new(settings), Script::default(), FxHashSet::default());
     let mut walk = Walk { plan, accepts, model, script, neutral, moves: 0, hashed: 0 };
     let mut main = Walker::new(Thread::default(), plan.whole(), &[]);
     walk.model.set_up(plan, &mut main.thread, &mut walk.script);
-    match (walk.run(&mut main), walk.model.latent()) {
-        (Err(flaw), _) => flaw,
-        (Ok(_), Some((step, mistake))) => flawed(mistake, *step, &[]),
-        (Ok(_), None) => Audit::Valid,
-    }
+    walk.run(&mut main).map(|_| walk.model)
 }
 
 fn flawed(mistake: &Mistake, step: u32, rounds: &[u64]) -> Audit {
@@ -171,13 +207,13 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Walks to the next barrier, and gives false if the end came first.
-    fn run(&mut self, walker: &mut Walker) -> Result<bool, Audit> {
+    fn run(&mut self, walker: &mut Walker) -> Result<bool, Obstacle> {
         loop {
             self.moves += 1;
             match walker.cursor.advance(self.plan) {
                 Move::End => return Ok(false),
                 Move::Round(step) if self.moves > PATIENCE + self.plan.lines.len() as u64 => {
-                    return Err(Audit::Undecided {
+                    return Err(Obstacle::Undecided {
                         step,
                         why: "the state in this loop does not repeat soon enough to check every round",
                     });
@@ -230,20 +266,22 @@ impl Walk<'_> {
         walker.cursor.skip(search.skippable(round, state));
     }
 
-    fn step(&mut self, walker: &mut Walker, index: u32) -> Result<(), Audit> {
+    fn step(&mut self, walker: &mut Walker, index: u32) -> Result<(), Obstacle> {
         let taken = self.model.step(self.plan, index, &mut walker.thread, &mut self.script);
         taken.map_err(|stop| stopped(stop, index, walker))?;
         let expected = self.plan.lines[index as usize].expect;
         match self.script.refusal.as_deref().filter(|mistake| mistake.status() != expected) {
-            Some(mistake) => Err(flawed(mistake, index, walker.cursor.rounds())),
+            Some(mistake) => Err(stopped(mistake.clone().into(), index, walker)),
             None if (self.accepts)(&self.script, expected) => Ok(()),
-            None => Err(Audit::Undecided { step: index, why: "the step's outcome is not certain" }),
+            None => {
+                Err(Obstacle::Undecided { step: index, why: "the step's outcome is not certain" })
+            }
         }
     }
 
     /// Each thread is walked from barrier to barrier in turn. The order does not matter, since the
     /// model lets no thread see another's work before they meet.
-    fn parallel(&mut self, main: &mut Walker, index: u32) -> Result<(), Audit> {
+    fn parallel(&mut self, main: &mut Walker, index: u32) -> Result<(), Obstacle> {
         let bodies = &self.plan.lines[index as usize].bodies;
         let threads = self
             .model
@@ -253,24 +291,39 @@ impl Walk<'_> {
             Walker::new(thread, body.clone(), main.cursor.rounds())
         };
         let mut walkers: Vec<_> = threads.into_iter().zip(bodies).map(walker).collect();
-        let mut is_running = true;
+        let (mut is_running, mut barriers) = (true, 0);
         while std::mem::take(&mut is_running) {
             for walker in &mut walkers {
                 self.model.depart(&mut walker.thread);
-                is_running |= self.run(walker)?;
+                let thread =
+                    FlawedThread { parallel: index, number: walker.thread.number, barriers };
+                is_running |= self.run(walker).map_err(|obstacle| obstacle.within(thread))?;
                 self.model.arrive(&walker.thread);
             }
             self.model.meet();
+            barriers += 1;
         }
         self.model.depart(&mut main.thread);
         Ok(())
     }
 }
 
-fn stopped(stop: Stop, step: u32, walker: &Walker) -> Audit {
+impl Obstacle {
+    fn within(mut self, thread: FlawedThread) -> Self {
+        if let Self::Flaw(flaw) = &mut self {
+            flaw.thread = Some(thread);
+        }
+        self
+    }
+}
+
+fn stopped(stop: Stop, step: u32, walker: &Walker) -> Obstacle {
     match stop {
-        Stop::Mistake(mistake) => flawed(&mistake, step, walker.cursor.rounds()),
-        Stop::Unsupported(why) => Audit::Undecided { step, why },
+        Stop::Mistake(mistake) => {
+            let rounds = walker.cursor.rounds().to_vec();
+            Obstacle::Flaw(Box::new(Flaw { mistake: *mistake, step, rounds, thread: None }))
+        }
+        Stop::Unsupported(why) => Obstacle::Undecided { step, why },
         Stop::Failing => unreachable!("the model gives that as success"),
     }
 }

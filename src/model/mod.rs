@@ -22,12 +22,12 @@ mod work;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use audit::{Audit, audit, audit_with};
+pub use audit::{Audit, Flaw, Obstacle, audit, audit_with, first_obstacle};
 use budget::Budget;
 pub use budget::MAX_RESOURCES;
 pub use mistake::{Mistake, Outcome, Stop};
 use order::{Chains, Clock, View};
-pub use release::Ending;
+pub use release::{Ending, MAX_STAGING};
 pub use resource::Id;
 use resource::{Kind, Resource};
 pub use script::{Action, BoxSide, Excuse, ImageSource, Reach, Script, TEMPS, Word};

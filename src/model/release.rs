@@ -9,7 +9,7 @@ use crate::driver::Entry;
 use crate::plan::{Plan, Ref};
 
 /// Filters up to this size are staged in the standing buffer, which no budget counts.
-const MAX_STAGING: u64 = 1 << 20;
+pub const MAX_STAGING: u64 = 1 << 20;
 
 /// A part of the end of an execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ mod protocol;
 mod record;
 mod supervisor;
 
-pub use options::Options;
+pub use options::{MAX_GRAPH_LAUNCHES, Options};
 pub use protocol::{Job, Report};
 pub use supervisor::{Progress, Started, Worker};
 

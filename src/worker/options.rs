@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::driver::Target;
 
+/// Valid graph launches are reported to wedge a GPU after some thousands.
+pub const MAX_GRAPH_LAUNCHES: u64 = 500;
+
 /// How to run scenarios. As an [`Execute`](crate::execute::Execute), it gives each a fresh worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {

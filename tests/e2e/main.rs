@@ -5,6 +5,7 @@ mod burial;
 mod campaign;
 mod diff;
 mod doctor;
+mod export;
 mod faults;
 mod listing;
 mod minimize;

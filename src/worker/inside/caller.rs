@@ -11,12 +11,9 @@ use super::process::reply;
 use crate::data::Mismatch;
 use crate::driver::{Driver, DriverInfo, Entry, Library, LibraryInfo, Status};
 use crate::text::printable;
-use crate::worker::Options;
 use crate::worker::protocol::Reply;
 use crate::worker::record::{Lane, Record};
-
-/// Valid graph launches are reported to wedge a GPU after some thousands.
-const MAX_GRAPH_LAUNCHES: u64 = 500;
+use crate::worker::{MAX_GRAPH_LAUNCHES, Options};
 
 /// What all of a worker's threads share.
 pub struct Machine {

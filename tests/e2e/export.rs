@@ -1,0 +1,298 @@
+//! Exported programs against the runner: the same calls, and the same verdicts.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::{ROOT, Ran, Scratch, command, cushake, simcuda};
+
+/// Shorter loops, which still reach their faults.
+const SHORTER: [(&str, &str); 5] = [
+    ("convolve-corrected", "rounds=230"),
+    ("convolve-fir", "rounds=230"),
+    ("module-reload", "loads=17000"),
+    ("module-reload-reset", "loads=17000"),
+    ("polled-event", "rounds=8000"),
+];
+
+/// A scenario, and the program that was built from it.
+struct Exported {
+    scratch: Scratch,
+    arguments: Vec<String>,
+}
+
+impl Exported {
+    fn new(file: &str, flags: &[&str]) -> Self {
+        let arguments = [file].iter().chain(flags).map(|word| word.to_string()).collect();
+        let exported = Self { scratch: Scratch::new(), arguments };
+        let source = exported.scratch.path("repro.c");
+        Ran::of(command(["export", "-o", &source]).args(&exported.arguments)).exits(0);
+        std::os::unix::fs::symlink(simcuda(), exported.scratch.path("libcuda.so.1")).unwrap();
+        exported.build(&[]);
+        exported
+    }
+
+    fn of_steps(steps: &str, flags: &[&str]) -> (Self, Scratch) {
+        let scratch = Scratch::new();
+        (Self::new(&scratch.scenario("s.json", steps), flags), scratch)
+    }
+
+    fn build(&self, flags: &[&str]) {
+        let mut cc = Command::new("cc");
+        cc.args(["-Wall", "-Wextra", "-Werror", "repro.c", "-ldl", "-lpthread", "-lm"]).args(flags);
+        Ran::of(cc.current_dir(self.scratch.path(""))).exits(0);
+    }
+
+    /// The program, on the driver in `folder`.
+    fn on(&self, folder: &str) -> Command {
+        let mut program = Command::new(self.scratch.path("a.out"));
+        program.env("LD_LIBRARY_PATH", folder);
+        program
+    }
+
+    fn program(&self) -> Command {
+        self.on(&self.scratch.path(""))
+    }
+
+    fn runner(&self) -> Command {
+        let mut runner = command(["run", "--json", "--driver"]);
+        runner.arg(simcuda()).args(&self.arguments);
+        runner
+    }
+
+    /// Runs both under `fault`, and gives what the program said if they agree.
+    fn same_verdict(&self, fault: &str, flags: &[&str]) -> [Ran; 2] {
+        let [program, runner] = [self.program(), self.runner()].map(|mut command| {
+            let command = command.env_remove("CUDA_CACHE_PATH").env_remove("CUDA_CACHE_DISABLE");
+            Ran::of(command.env("CUSHAKE_SIM_FAULTS", fault).args(flags))
+        });
+        let said: Vec<_> = program.stderr.lines().filter(|line| !line.contains(") -> ")).collect();
+        let context = format!("{:?} under `{fault}`: {said:#?}\n{}", self.arguments, runner.stdout);
+        assert_eq!(program.code, runner.code, "{context}");
+        if let Some(kind) = runner.json()["findings"][0]["kind"].as_str() {
+            assert!(said.iter().any(|line| line.starts_with(&format!("{kind}: "))), "{context}");
+        }
+        [program, runner]
+    }
+
+    /// The same on a sound driver, where each thread must also make the same calls.
+    fn same_calls(&self) -> Ran {
+        let [program, runner] = self.same_verdict("", &["--trace"]);
+        let (ours, theirs) = (calls(&program.stderr), calls(&runner.stderr));
+        // When one thread stops the run, the others are cut off at no fixed place.
+        let is_compared = |thread: &&str| thread.is_empty() || runner.code == Some(0);
+        assert!(theirs[""].len() >= 9, "start-up is traced");
+        for thread in ours.keys().chain(theirs.keys()).copied().filter(is_compared) {
+            let [ours, theirs] =
+                [&ours, &theirs].map(|calls| calls.get(thread).cloned().unwrap_or_default());
+            let at = (0..=ours.len()).find(|&at| ours.get(at) != theirs.get(at));
+            let difference = at.map(|at| (at, ours.get(at), theirs.get(at)));
+            assert_eq!(difference, None, "{:?} {thread}", self.arguments);
+        }
+        program
+    }
+}
+
+/// Each thread's calls with their arguments, less the addresses.
+fn calls(trace: &str) -> BTreeMap<&str, Vec<String>> {
+    let mut threads = BTreeMap::<_, Vec<_>>::new();
+    for line in trace.lines().filter(|line| line.contains(") -> ")) {
+        let (thread, call) = line.split_once("] ").unwrap_or(("", line));
+        let parts = call.split("=0x").enumerate();
+        let mut call: String = parts
+            .map(|(i, part)| {
+                if i == 0 { part } else { part.trim_start_matches(|c: char| c.is_ascii_hexdigit()) }
+            })
+            .collect();
+        if !thread.is_empty() && call.starts_with("cufft") {
+            // Threads take the numbers of plans in any order.
+            call.retain(|c| !c.is_ascii_digit());
+        }
+        // A built-in kernel is loaded by whichever thread first needs it.
+        if thread.is_empty()
+            || !["cuModuleLoadData", "cuModuleGetFunction"]
+                .iter()
+                .any(|name| call.starts_with(name))
+        {
+            threads.entry(thread).or_default().push(call);
+        }
+    }
+    threads
+}
+
+fn files_below(folder: &str) -> Vec<String> {
+    let files = walkdir::WalkDir::new(format!("{ROOT}/{folder}")).into_iter();
+    let files = files.map(|entry| entry.unwrap().path().to_str().unwrap().to_owned());
+    files.filter(|file| file.ends_with(".json")).collect()
+}
+
+#[test]
+fn every_scenario_makes_the_runners_calls_and_finds_its_faults() {
+    let (files, faults) = (files_below("scenarios"), cushake(["faults", "--json"]).exits(0).json());
+    let faults = faults["faults"].as_array().unwrap();
+    let found = files.par_iter().map(|file| {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let own = faults.iter().filter(|fault| file.ends_with(&text(&fault["scenario"])));
+        let names: Vec<_> = own.map(|fault| text(&fault["name"])).collect();
+        let shorter = SHORTER.iter().filter(|(name, _)| file.ends_with(&format!("/{name}.json")));
+        let flags: Vec<_> =
+            shorter.flat_map(|(_, value)| ["--set", value]).chain(["--timeout", "2s"]).collect();
+        let exported = Exported::new(file, &flags);
+        exported.same_calls();
+        names.iter().filter(|name| exported.same_verdict(name, &[])[0].code != Some(0)).count()
+    });
+    assert_eq!(found.sum::<usize>(), faults.len());
+}
+
+#[test]
+fn every_kind_of_step_makes_the_runners_calls() {
+    let file = format!("{ROOT}/tests/e2e/export/every-step.json");
+    let (text, schema) = (std::fs::read_to_string(&file).unwrap(), cushake::scenario::Op::ALL);
+    let missing: Vec<_> =
+        schema.iter().filter(|op| !text.contains(&format!("\"op\": \"{}\"", op.name()))).collect();
+    assert!(missing.is_empty(), "add {missing:?} to {file}");
+    let exported = Exported::new(&file, &["--times", "2", "--seed", "9"]);
+    exported.same_calls().exits(0);
+    exported.build(&["-O2"]);
+    exported.same_calls().exits(0);
+}
+
+#[test]
+fn a_mistake_stops_the_program_where_it_stops_the_runner() {
+    let stale = "{'op': 'alloc', 'id': 'a', 'bytes': 64}, {'op': 'free', 'id': 'a'}";
+    let cases = [
+        (format!("{stale}, {{'op': 'fill', 'id': 'a'}}"), "in fill, step 3"),
+        (format!("{stale}, {{'op': 'free', 'id': 'a', 'expect': 'CUDA_ERROR_INVALID_VALUE'}}"), "pass"),
+        (format!("{stale}, {{'op': 'alloc', 'id': 'b', 'bytes': 64}}, {{'op': 'free', 'id': 'a'}}"), "was not sent"),
+        (format!("{{'op': 'repeat', 'times': 9, 'steps': [{stale}, {{'op': 'every', 'n': 7, 'steps': [{{'op': 'check', 'id': 'a'}}]}}]}}"), "round 7"),
+        ("{'op': 'sync', 'expect': 'CUDA_ERROR_UNKNOWN'}".to_owned(), "succeeded where CUDA_ERROR_UNKNOWN is due"),
+        ("{'op': 'module_load', 'id': 'm', 'file': 'absent.ptx', 'via': 'file'}".to_owned(), "FILE_NOT_FOUND"),
+        ("{'op': 'block_alloc', 'id': 'b', 'bytes': 8}, {'op': 'array_wrap', 'id': 'a', 'block': 'b'}, {'op': 'free', 'id': 'b'}".to_owned(), "pass"),
+    ];
+    cases.par_iter().for_each(|(steps, due)| {
+        let said = Exported::of_steps(steps, &[]).0.same_calls().stderr;
+        assert!(said.contains(due), "{steps}: {said}");
+    });
+}
+
+#[test]
+fn threads_that_the_model_has_not_checked_send_nothing() {
+    let steps = "{'op': 'event_create', 'id': 'e'}, {'op': 'event_destroy', 'id': 'e'}, {'op': 'parallel', 'threads': [
+        [{'op': 'barrier'}, {'op': 'repeat', 'times': 2000, 'steps': [{'op': 'sync'}]}, {'op': 'event_sync', 'id': 'e'}],
+        [{'op': 'memory_query'}, {'op': 'barrier'}, {'op': 'event_record', 'id': 'e'}]]}";
+    let ran = Ran::of(Exported::of_steps(steps, &[]).0.program().arg("--trace")).exits(1);
+    assert!(ran.stderr.contains("[thread 2] cuMemGetInfo_v2") && ran.stderr.contains("misuse: "));
+    assert!(!ran.stderr.contains("cuEventRecord") && !ran.stderr.contains("cuEventSynchronize"));
+}
+
+#[test]
+fn a_crash_names_its_call_step_and_round() {
+    let exported = Exported::new("scenarios/module-reload.json", &[]);
+    let said =
+        Ran::of(exported.program().env("CUSHAKE_SIM_FAULTS", "module-table")).exits(1).stderr;
+    assert!(
+        said.contains("in module_load, step 2")
+            && said.contains("round 16636, calling cuModuleLoad("),
+        "{said}"
+    );
+    Ran::of(exported.program().args(["--device", "5"])).exits(3);
+    Ran::of(exported.program().arg("--device")).exits(2);
+}
+
+/// The folder of a driver that passes every call on to the simulator, but does not say that it is one.
+fn disguised_driver(scratch: &Scratch) -> String {
+    let mut library = std::fs::read(simcuda()).unwrap();
+    let mark = b"cushake_simulator\0";
+    let places: Vec<_> = (0..library.len()).filter(|&at| library[at..].starts_with(mark)).collect();
+    places.into_iter().for_each(|at| library[at] = b'x');
+    scratch.file("real/libcuda.so.1", library);
+    scratch.path("real")
+}
+
+#[test]
+fn a_real_driver_is_guarded() {
+    let scratch = Scratch::new();
+    let (real, allow) = (disguised_driver(&scratch), "--allow-device-faults");
+    let marked = r#"{"format": 1, "may_fault_device": true, "steps": []}"#;
+    let graphs = "{'op': 'stream_create', 'id': 's'}, {'op': 'capture_begin', 'stream': 's'},
+        {'op': 'capture_end', 'id': 'g', 'stream': 's'}, {'op': 'graph_instantiate', 'id': 'x', 'graph': 'g'},
+        {'op': 'repeat', 'times': 501, 'steps': [{'op': 'graph_launch', 'id': 'x'}]}";
+    for (file, launches) in
+        [(scratch.file("marked.json", marked), 0), (scratch.scenario("graphs.json", graphs), 500)]
+    {
+        let exported = Exported::new(&file, &[]);
+        let said = Ran::of(exported.on(&real).arg("--trace")).exits(3).stderr;
+        assert!(said.contains(allow) && said.contains("cuInit") == (launches > 0), "{said}");
+        assert_eq!(said.matches("cuGraphLaunch(").count(), launches);
+        Ran::of(exported.on(&real).arg(allow)).exits(0);
+        Ran::of(&mut exported.program()).exits(0);
+    }
+    let huge =
+        "{'op': 'alloc', 'id': 'a', 'bytes': '100 TiB', 'expect': 'CUDA_ERROR_OUT_OF_MEMORY'}";
+    let exported = Exported::of_steps(huge, &[]).0;
+    Ran::of(&mut exported.program()).exits(0);
+    assert!(!Ran::of(exported.on(&real).arg("--trace")).exits(1).stderr.contains("cuMemAlloc"));
+}
+
+#[test]
+fn text_stays_text() {
+    let scratch = Scratch::new();
+    let text = "*/ #error a /* ??/\n\\\n*\\\n/ *??/\n/ \"%s%n\" ' \0 é \u{202e} \\";
+    let ids = [text, "t", "int", "a b", "a_b", "a_b_6", "default_stream", "main", "é", "ü"];
+    let mut steps: Vec<_> =
+        ids.iter().map(|id| json!({"op": "alloc", "id": id, "bytes": 8})).collect();
+    scratch.file(
+        "*/??/%s\".ptx",
+        format!("{}// */ ??/\n", include_str!("../../kernels/built/transpose.ptx")),
+    );
+    steps.push(json!({"op": "module_load", "id": "m", "file": "*/??/%s\".ptx", "via": "file"}));
+    steps.push(json!({"op": "function_get", "id": "f", "module": "m", "name": text.replace('\0', ""), "expect": "CUDA_ERROR_NOT_FOUND"}));
+    steps.extend(ids.iter().map(|id| json!({"op": "free", "id": id})));
+    steps.push(json!({"op": "check", "id": text}));
+    let scenario = json!({"format": 1, "name": text, "about": text.repeat(9), "steps": steps});
+    let exported = Exported::new(&scratch.file("s.json", scenario.to_string()), &[]);
+    exported.build(&["-trigraphs"]);
+    let said = exported.same_calls().exits(1).stderr;
+    assert!(
+        said.contains("??/") && said.contains("%s%n") && !said.contains(['\0', '\u{202e}']),
+        "{said}"
+    );
+    assert!(std::fs::read(exported.scratch.path("repro.c")).unwrap().is_ascii());
+}
+
+#[test]
+fn the_program_sets_the_scenarios_switches() {
+    let scratch = Scratch::new();
+    let file = scratch
+        .file("s.json", r#"{"format": 1, "env": {"CUDA_MODULE_LOADING": "EAGER"}, "steps": []}"#);
+    let c = r#"int cuInit(unsigned f) { return strcmp(getenv("CUDA_MODULE_LOADING"), "EAGER") ? 999 : NEXT(cuInit)(f); }"#;
+    Ran::of(
+        Exported::new(&file, &[]).on(&scratch.layer("layer", c)).env("CUDA_MODULE_LOADING", "LAZY"),
+    )
+    .exits(0);
+}
+
+#[test]
+fn the_command_writes_only_what_is_needed_and_never_its_input() {
+    let scratch = Scratch::new();
+    let file =
+        scratch.scenario("s.json", "{'op': 'repeat', 'times': 1000000, 'steps': [{'op': 'sync'}]}");
+    let source = cushake(["export", &file]).exits(0).stdout;
+    assert!(source.ends_with(
+        "static void scenario(void) {\n    REPEAT(1, 1000000) {\n        STEP(2, sync);\n    }\n}\n"
+    ));
+    assert!(
+        !source.contains("cuMemAlloc") && !source.contains("shadow") && !source.contains("cufft")
+    );
+    assert_eq!(cushake(["export", &file, "--json"]).exits(0).json()["source"], source);
+    let out = scratch.path("repro.c");
+    let report = cushake(["export", &file, "--json", "-o", &out]).exits(0).json();
+    assert_eq!((&report["verdict"], &report["output"]), (&json!("pass"), &json!(out)));
+    assert_eq!(std::fs::read_to_string(&out).unwrap(), source);
+    assert!(cushake(["export", &file, "-o", &file]).exits(2).stderr.contains("never overwritten"));
+    let unchecked = "{'op': 'stream_create', 'id': 's'}, {'op': 'capture_begin', 'stream': 's'}, {'op': 'memory_query'}";
+    cushake(["export", &scratch.scenario("s.json", unchecked), "-o", &out]).exits(2);
+    assert_eq!(std::fs::read_to_string(&out).unwrap(), source);
+}
