@@ -1,5 +1,19 @@
-//! Fuzzing and stress tests for CUDA.
+#![doc = include_str!("../docs/library.md")]
 
+mod api;
+
+#[doc(inline)]
+pub use {
+    api::{Error, Runner},
+    driver::{DriverInfo, LibraryInfo},
+    execute::Outcome,
+    minimize::{Ending, Flakiness, Minimized},
+    oracle::{Blame, Finding, Growth, Kind, Measure, Place, ThreadState},
+    scenario::{Scenario, ScenarioError},
+};
+
+// The modules below are no promise. They are reachable only because the command, the simulator's
+// library, the benchmarks and the fuzz targets are crates of their own.
 #[doc(hidden)]
 pub mod bisect;
 #[doc(hidden)]

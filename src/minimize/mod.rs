@@ -124,7 +124,7 @@ pub enum Ending {
 pub struct Flakiness {
     /// Failures for each execution.
     pub rate: f64,
-    /// The executions that fail with a probability of [`CONFIDENCE`].
+    /// The executions that fail with a probability of 0.999.
     pub executions: u64,
 }
 
@@ -137,6 +137,7 @@ pub struct Minimized {
     /// Its finding.
     pub finding: Finding,
     /// The totals of all runs, with that finding.
+    #[doc(hidden)]
     pub summary: Summary,
     /// The workers that were started.
     pub evaluations: u64,
