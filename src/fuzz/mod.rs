@@ -10,6 +10,7 @@ mod mutate;
 mod repair;
 mod schedule;
 mod steer;
+pub mod targets;
 #[cfg(test)]
 mod tests;
 pub mod triage;

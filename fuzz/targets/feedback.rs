@@ -1,0 +1,28 @@
+//! Hands libFuzzer the features of a worker, whose coverage it cannot see.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use cushake::fuzz::targets::{Halt, Rig};
+
+/// libFuzzer clears these a word at a time before each input, and reads them as coverage after it.
+#[repr(align(8))]
+struct Counters([AtomicU8; 1 << 16]);
+
+#[unsafe(link_section = "__libfuzzer_extra_counters")]
+static COUNTERS: Counters = Counters([const { AtomicU8::new(0) }; 1 << 16]);
+
+static RIG: Mutex<Option<Rig>> = Mutex::new(None);
+
+type Target = fn(&[u8], &mut Rig) -> Result<Vec<u32>, Halt>;
+
+/// Gives `bytes` to `target`, with the one rig of this process, which is made for `driver`.
+pub fn run(target: Target, bytes: &[u8], driver: fn() -> String) {
+    let mut rig = RIG.lock().expect("a panic ends the process");
+    let rig = rig.get_or_insert_with(|| Rig::new(&driver()).unwrap_or_else(|halt| halt.exit()));
+    for feature in target(bytes, rig).unwrap_or_else(|halt| halt.exit()) {
+        // Nothing in Rust reads them, so the stores would otherwise be optimized away.
+        let counters = &std::hint::black_box(&COUNTERS).0;
+        counters[feature as usize % counters.len()].store(1, Ordering::Relaxed);
+    }
+}

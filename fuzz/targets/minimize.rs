@@ -1,0 +1,6 @@
+//! The minimizer's invariants.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    cushake::fuzz::targets::minimize(bytes);
+});

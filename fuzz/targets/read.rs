@@ -1,0 +1,6 @@
+//! The reader, on any bytes.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    cushake::fuzz::targets::read(bytes);
+});

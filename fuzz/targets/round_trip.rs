@@ -1,0 +1,6 @@
+//! Generated scenarios, written and read back.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    cushake::fuzz::targets::round_trip(bytes);
+});
