@@ -4,9 +4,11 @@ mod args;
 mod bisect;
 mod campaign;
 mod check;
+mod convert;
 mod device_fault;
 mod diff;
 mod doctor;
+mod example;
 mod exit;
 mod export;
 mod fuzz;
@@ -57,6 +59,10 @@ enum Command {
     Diff(Box<diff::DiffArgs>),
     /// Find out why CUDA does not start
     Doctor(Box<doctor::DoctorArgs>),
+    /// List, print or write the built-in scenarios
+    Example(example::ExampleArgs),
+    /// Turn a cargo-fuzz artifact into a scenario file
+    Convert(convert::ConvertArgs),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
     /// List the faults that can be planted in the simulator
@@ -81,6 +87,8 @@ pub fn main() -> ExitCode {
         Command::Bisect(args) => bisect::run(&args, json),
         Command::Diff(args) => diff::run(&args, json),
         Command::Doctor(args) => doctor::run(&args, json),
+        Command::Example(args) => example::example(&args, json),
+        Command::Convert(args) => convert::convert(&args, json),
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),

@@ -1,0 +1,61 @@
+//! `convert`: the scenario that a cargo-fuzz artifact stands for.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::{print, print_json};
+use super::{Exit, Failure};
+use crate::fuzz::targets::decode;
+use crate::scenario::Scenario;
+use crate::text::{counted, printable, shell_word};
+
+/// Far more than libFuzzer makes, or the generator reads.
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Args, Debug)]
+pub struct ConvertArgs {
+    /// An input that libFuzzer kept, such as fuzz/artifacts/driver/crash-…
+    artifact: PathBuf,
+    /// The scenario file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn convert(args: &ConvertArgs, json: bool) -> Result<Exit, Failure> {
+    let scenario = decode(&read(&args.artifact)?);
+    if let Some(out) = &args.out {
+        if out.canonicalize().ok() == args.artifact.canonicalize().ok() {
+            return Err(Failure::BadInput("the input is never overwritten".into()));
+        }
+        let cannot = |error| format!("cannot write `{}`: {error}", out.display());
+        scenario.save(out).map_err(|error| Failure::CannotRun(cannot(error)))?;
+    }
+    match args.out.as_ref().map(|out| out.to_string_lossy()) {
+        out if json => print_json(&json!({"output": out, "source": scenario.to_string()})),
+        Some(out) => print(format_args!(
+            "Wrote {}. Next: cushake run {} --driver sim\n",
+            counted(scenario.step_count() as u64, "step"),
+            printable(&shell_word(&out))
+        )),
+        None => print(scenario),
+    }
+    Ok(Exit::DONE)
+}
+
+/// Any bytes stand for some scenario, so the likely slips are refused by name.
+fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    let refuse = |cause: &str| Failure::BadInput(format!("`{}` {cause}", path.display()));
+    let unreadable = |error| refuse(&format!("cannot be read: {error}"));
+    let metadata = path.metadata().map_err(unreadable)?;
+    if !metadata.is_file() || metadata.len() > MAX_BYTES {
+        return Err(refuse("is not one of libFuzzer's inputs, which are small files"));
+    }
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let is_the_readers = path.parent().is_some_and(|folder| folder.ends_with("artifacts/read"));
+    if is_the_readers || Scenario::from_bytes(bytes.clone(), None).is_ok() {
+        return Err(refuse("is a scenario's text already; give it to `cushake check` as it is"));
+    }
+    Ok(bytes)
+}
