@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::caller::Caller;
 use crate::oracle::{Gauges, Held, Reading};
@@ -19,7 +20,6 @@ const SPARE_DESCRIPTORS: u64 = 64;
 pub struct Instruments {
     memory: File,
     descriptors: File,
-    started: Instant,
 }
 
 thread_local! {
@@ -38,7 +38,6 @@ impl Instruments {
         Ok(Self {
             memory: File::open("/proc/self/statm")?,
             descriptors: File::open("/proc/self/fd")?,
-            started: Instant::now(),
         })
     }
 
@@ -85,7 +84,8 @@ impl Gauges for Probe<'_> {
     }
 
     fn wall_time(&mut self) -> Duration {
-        self.instruments.started.elapsed()
+        // From the machine's start, so that it is always more than what a thread has waited.
+        Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
     }
 
     fn pause(&mut self, duration: Duration) {
