@@ -1,5 +1,6 @@
 //! Walks a plan through the model alone, skipping the rounds of loops that only repeat themselves.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
@@ -112,7 +113,7 @@ struct Search {
     marks: Vec<Option<Mark>>,
     /// The state in which it was entered.
     entered: Option<u64>,
-    /// Other threads change the state at a barrier, so such a loop is never skipped.
+    /// Other threads change the state at a barrier, so such a loop is skipped only with theirs.
     has_barrier: bool,
 }
 
@@ -178,6 +179,41 @@ fn collect_periods(plan: &Plan, body: Range<u32>, periods: &mut Vec<u64>) {
     }
 }
 
+/// The search for a cycle in the meetings of threads that each have a barrier in a loop.
+#[derive(Default)]
+struct Meetings {
+    /// How many there have been, with those that were skipped.
+    passed: u64,
+    /// The state at an earlier one, its number, and each thread's round then.
+    mark: Option<(u64, u64, Vec<u64>)>,
+    /// How many have been compared with a mark since the last skip.
+    count: u64,
+}
+
+impl Meetings {
+    /// If `state` is that of the mark, moves all threads on by the same number of such cycles.
+    fn skip(&mut self, state: u64, walkers: &mut [Walker]) {
+        let Some(now) = walkers.iter().map(Walker::plain_round).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        self.count += 1;
+        if let Some((_, passed, then)) = self.mark.take_if(|(seen, ..)| *seen == state) {
+            let strides = || now.iter().zip(&then).map(|((round, _), then)| round - then);
+            let room = now.iter().zip(strides());
+            let cycles =
+                room.map(|((round, times), stride)| (times - round) / stride).min().unwrap_or(0);
+            for (walker, stride) in walkers.iter_mut().zip(strides()) {
+                walker.cursor.skip(cycles * stride);
+            }
+            self.passed = self.passed.saturating_add(cycles.saturating_mul(self.passed - passed));
+            self.count = 0;
+        } else if self.count.is_power_of_two() {
+            self.mark =
+                Some((state, self.passed, now.into_iter().map(|(round, _)| round).collect()));
+        }
+    }
+}
+
 /// One thread's place in the walk.
 struct Walker {
     thread: Thread,
@@ -190,6 +226,12 @@ impl Walker {
         let mut cursor = Cursor::default();
         cursor.start(body, rounds);
         Self { thread, cursor, searches: Vec::new() }
+    }
+
+    /// The round and the length of its innermost loop, if all rounds of that have the same steps.
+    fn plain_round(&self) -> Option<(u64, u64)> {
+        let search = self.searches.last().filter(|search| search.periods.is_empty())?;
+        Some((*self.cursor.rounds().last()?, search.times))
     }
 }
 
@@ -206,12 +248,12 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Walks to the next barrier, and gives false if the end came first.
-    fn run(&mut self, walker: &mut Walker) -> Result<bool, Obstacle> {
+    /// Walks to the next barrier and gives its index, or to the end.
+    fn run(&mut self, walker: &mut Walker) -> Result<Option<u32>, Obstacle> {
         loop {
             self.moves += 1;
             match walker.cursor.advance(self.plan) {
-                Move::End => return Ok(false),
+                Move::End => return Ok(None),
                 Move::Round(step) if self.moves > PATIENCE + self.plan.lines.len() as u64 => {
                     return Err(Obstacle::Undecided {
                         step,
@@ -228,7 +270,7 @@ impl Walk<'_> {
                     }
                 }
                 Move::Step(index) => match self.plan.lines[index as usize].instruction {
-                    Instruction::Barrier(_) => return Ok(true),
+                    Instruction::Barrier(_) => return Ok(Some(index)),
                     Instruction::Parallel(_) => self.parallel(walker, index)?,
                     _ => self.step(walker, index)?,
                 },
@@ -243,6 +285,18 @@ impl Walk<'_> {
             self.hashed += 4 * cost as u64;
             state
         })
+    }
+
+    /// The state of threads that have met at `barriers`, with all but their innermost rounds.
+    fn joint_state(&mut self, walkers: &[Walker], barriers: &[u32]) -> Option<u64> {
+        if self.moves <= LONG_WALK {
+            return None;
+        }
+        let states = walkers.iter().map(|walker| {
+            Some((walker.cursor.rounds().split_last()?.1, self.state(&walker.thread)?))
+        });
+        let states: Vec<_> = states.collect::<Option<_>>()?;
+        Some(BuildHasherDefault::<DefaultHasher>::default().hash_one((states, barriers)))
     }
 
     fn round(&mut self, walker: &mut Walker, index: u32) {
@@ -291,17 +345,24 @@ impl Walk<'_> {
             Walker::new(thread, body.clone(), main.cursor.rounds())
         };
         let mut walkers: Vec<_> = threads.into_iter().zip(bodies).map(walker).collect();
-        let (mut is_running, mut barriers) = (true, 0);
-        while std::mem::take(&mut is_running) {
+        let (mut meetings, mut barriers) = (Meetings::default(), Vec::new());
+        loop {
+            barriers.clear();
             for walker in &mut walkers {
-                self.model.depart(&mut walker.thread);
-                let thread =
-                    FlawedThread { parallel: index, number: walker.thread.number, barriers };
-                is_running |= self.run(walker).map_err(|obstacle| obstacle.within(thread))?;
+                let (number, passed) = (walker.thread.number, meetings.passed);
+                let thread = FlawedThread { parallel: index, number, barriers: passed };
+                barriers.extend(self.run(walker).map_err(|obstacle| obstacle.within(thread))?);
                 self.model.arrive(&walker.thread);
             }
             self.model.meet();
-            barriers += 1;
+            if barriers.is_empty() {
+                break;
+            }
+            meetings.passed = meetings.passed.saturating_add(1);
+            walkers.iter_mut().for_each(|walker| self.model.depart(&mut walker.thread));
+            if let Some(state) = self.joint_state(&walkers, &barriers) {
+                meetings.skip(state, &mut walkers);
+            }
         }
         self.model.depart(&mut main.thread);
         Ok(())
