@@ -26,7 +26,7 @@ const TICK: Duration = Duration::from_millis(20);
 const LOAD_TIME: Duration = Duration::from_secs(10);
 const LIBRARY_TIME: Duration = Duration::from_secs(120);
 /// A real driver's start-up and compiler get so many time-outs, between those two times.
-const COLD_FACTOR: u32 = 4;
+const COLD_FACTOR: u32 = 6;
 /// How long a worker gets to stop after Ctrl-C, and to exit when it is done.
 const GRACE: Duration = Duration::from_secs(2);
 
