@@ -32,6 +32,8 @@ pub struct Cost {
     /// for each context, so on hardware no worker is given both.
     pub ends_context: bool,
     pub uses_engine: bool,
+    /// Whether threads take stream-ordered memory, which is reported to fault real GPUs.
+    pub has_pool_in_threads: bool,
 }
 
 fn is_word(step: &Step, field: &str, words: &[&str]) -> bool {
@@ -56,6 +58,19 @@ fn uses_engine(step: &Step) -> bool {
     step.op == Op::FftPlanCreate
         || (step.op == Op::Convolve
             && (step.get("plan").is_some() || is_word(step, "engine", &["cufft", "cudnn"])))
+}
+
+/// Whether it allocates stream-ordered memory, for itself or as scratch.
+fn takes_from_pool(step: &Step) -> bool {
+    match step.op {
+        Op::Alloc => {
+            is_word(step, "kind", &["async"]) || step.get("stream").or(step.get("pool")).is_some()
+        }
+        Op::Convolve => {
+            step.get("staged") != Some(&Value::Flag(false)) && step.get("slot").is_none()
+        }
+        _ => false,
+    }
 }
 
 /// The time of a step's calls and of the release that it implies, in nanoseconds, apart from its
@@ -136,6 +151,8 @@ fn add(total: &mut Cost, steps: &[Step], times: u64, bytes: u64, platform: Platf
         total.ends_context |=
             matches!(step.op, Op::ContextCreate | Op::ContextReset | Op::PrimaryRetain);
         total.uses_engine |= uses_engine(step);
+        total.has_pool_in_threads |= step.op == Op::Parallel
+            && step.bodies.iter().flat_map(|body| walk(body)).any(takes_from_pool);
         for body in &step.bodies {
             let inner = match step.op {
                 Op::Repeat => times.saturating_mul(whole(step, "times")),

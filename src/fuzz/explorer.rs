@@ -55,7 +55,7 @@ impl Shift {
             graph_launches: self.given.graph_launches.saturating_add(cost.graph_launches),
             ends_context: self.given.ends_context || cost.ends_context,
             uses_engine: self.given.uses_engine || cost.uses_engine,
-            nanoseconds: 0,
+            ..Cost::default()
         };
         let is_safe = total.graph_launches <= WORKER_GRAPH_LAUNCHES
             && !(total.ends_context && total.uses_engine);
@@ -281,14 +281,8 @@ impl Explorer {
     }
 }
 
-/// Other cores help only where there are enough for the worker too.
 fn draw_all(recipes: Vec<Recipe>, platform: Platform) -> Vec<Drawn> {
-    match rayon::current_num_threads() > 2 {
-        true => {
-            recipes.into_par_iter().with_min_len(32).map(|recipe| recipe.draw(platform)).collect()
-        }
-        false => recipes.into_iter().map(|recipe| recipe.draw(platform)).collect(),
-    }
+    recipes.into_par_iter().with_min_len(16).map(|recipe| recipe.draw(platform)).collect()
 }
 
 fn tally(batch: &mut Batch, report: &Report, passed: usize) {

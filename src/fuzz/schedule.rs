@@ -23,6 +23,9 @@ const ENDURANCE_SHARE: u64 = 40;
 /// The most that the corpus holds, so that memory stays flat.
 const MAX_CORPUS: usize = 8192;
 
+/// Longer scenarios are slow to repair, and their mutants say little.
+const MAX_PARENT_STEPS: usize = 32;
+
 /// Where a scenario comes from.
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -59,8 +62,10 @@ fn short_limit(platform: Platform) -> u64 {
 
 /// Whether `cost` is within `limit` and within what one worker may be given.
 pub fn is_affordable(cost: Cost, limit: u64, platform: Platform) -> bool {
-    let is_mixed = !platform.is_simulated && cost.ends_context && cost.uses_engine;
-    cost.nanoseconds <= limit && cost.graph_launches <= platform.graph_launches() && !is_mixed
+    let is_risky = cost.has_pool_in_threads || (cost.ends_context && cost.uses_engine);
+    cost.nanoseconds <= limit
+        && cost.graph_launches <= platform.graph_launches()
+        && (platform.is_simulated || !is_risky)
 }
 
 impl Recipe {
@@ -139,7 +144,9 @@ impl Schedule {
 
     /// Makes a scenario with a new feature a parent of later ones, if it is quick.
     pub fn adopt(&mut self, drawn: &Drawn) {
-        if drawn.cost.nanoseconds <= short_limit(self.platform) / 2 {
+        if drawn.cost.nanoseconds <= short_limit(self.platform) / 2
+            && drawn.scenario.step_count() <= MAX_PARENT_STEPS
+        {
             let parent = Arc::new(drawn.scenario.clone());
             match self.parents.len() < MAX_CORPUS {
                 true => self.parents.push(parent),
@@ -183,7 +190,7 @@ impl Schedule {
         self.pairs += usize::from(matches!(long.last(), Some(Theme::Pair(_))));
         while origins.len() + long.len() < BLOCK as usize {
             let mut parent = || self.parents[self.rng.random_range(0..self.parents.len())].clone();
-            let is_mutant = !self.parents.is_empty() && origins.len() % 4 == 3;
+            let is_mutant = !self.parents.is_empty() && origins.len() % 8 == 7;
             origins.push(if is_mutant {
                 Origin::Mutant(parent(), parent())
             } else {

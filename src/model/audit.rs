@@ -14,7 +14,7 @@ use crate::plan::{Cursor, Instruction, Move, Plan, common_period};
 /// How many steps and rounds are walked before giving up, beyond one for each line: a few seconds.
 const PATIENCE: u64 = 30_000_000;
 /// Loops this short are simply walked, unless the walk has become long.
-const SHORT_LOOP: u64 = 4;
+const SHORT_LOOP: u64 = 8;
 const LONG_WALK: u64 = 10_000;
 
 /// What the model says of a plan, with no driver.

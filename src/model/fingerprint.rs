@@ -8,10 +8,26 @@ use super::order::{Clock, Stamp};
 use super::resource::{Id, Kind};
 use super::{Model, Thread};
 
+/// Hashes all its bytes at once, which is several times faster than a few at a time.
+#[derive(Default)]
+struct Gathered(Vec<u8>);
+
+impl Hasher for Gathered {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&self.0);
+        hasher.finish()
+    }
+}
+
 /// Resources are hashed in the order that they are met, since their ids and stamps never repeat.
 struct Survey<'a> {
     model: &'a Model,
-    hasher: DefaultHasher,
+    hasher: Gathered,
     ranks: FxHashMap<Id, usize>,
     met: Vec<Id>,
     stamps: Vec<Stamp>,

@@ -48,7 +48,8 @@ impl Table {
             older: Id::CONTEXT,
             newer: Id::CONTEXT,
         };
-        let entries = vec![entry(context), entry(Resource::new(Kind::Device, 0))];
+        let mut entries = Vec::with_capacity(16);
+        entries.extend([context, Resource::new(Kind::Device, 0)].map(entry));
         Self {
             entries,
             free: vec![Vec::new(); MAX_THREADS + 1],

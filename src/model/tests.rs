@@ -163,6 +163,19 @@ fn a_graph_needs_its_memory_at_each_launch() {
 }
 
 #[test]
+fn pageable_memory_is_read_ahead_of_a_graph_that_writes_it() {
+    let steps = |kind| {
+        format!(
+            "{{'op':'alloc','id':'h','bytes':64,'kind':'{kind}'}},{{'op':'capture_begin','stream':'s'}},
+            {{'op':'copy','from':'a','to':'h','stream':'s'}},{{'op':'capture_end','id':'g','stream':'s'}},
+            {{'op':'graph_instantiate','id':'x','graph':'g'}},{{'op':'graph_launch','id':'x','stream':'s'}},
+            {{'op':'copy','from':'h','to':'a','stream':'s'}}"
+        )
+    };
+    check(&[(&steps("host"), "misuse:race at 9 by 8 []"), (&steps("pinned"), "valid")]);
+}
+
+#[test]
 fn a_block_freed_under_its_array_shows_at_reuse() {
     let stray = "{'op':'block_alloc','id':'r','bytes':8},{'op':'array_wrap','id':'x','block':'r'},{'op':'free','id':'r'}";
     let read = "{'op':'check','id':'x'}";

@@ -11,6 +11,7 @@ use crate::data::{Contents, Method, Region, Source, Writer};
 use crate::driver::Entry;
 use crate::plan::instruction::Convolution;
 use crate::plan::{Ref, Slot};
+use crate::scenario::Op;
 
 /// What the model cannot follow while a stream is being captured.
 pub const BESIDE_CAPTURE: &str = "in a capture, only copies, memsets, launches and async memory on the captured stream are supported";
@@ -196,7 +197,34 @@ impl Turn<'_> {
             Timing::Queued(stream) => self.clock_before(stream)?,
         };
         let is_uncertain = self.check_races(work, &clock)?;
+        self.check_pageable_source(work)?;
         Ok(Cleared { clock, timing, is_uncertain })
+    }
+
+    /// A call may read pageable memory at once, ahead of its stream. Other copies into such memory
+    /// are done when they return, but a graph's are not.
+    fn check_pageable_source(&mut self, work: &Work) -> Taken {
+        let Some(&(span, Touch::Read)) = work.spans.first() else { return Ok(()) };
+        let source = &self.model.table[span.store];
+        if !matches!(source.kind, Kind::Host { .. })
+            || self.registrations(span.store, span.region).next().is_some()
+        {
+            return Ok(());
+        }
+        let is_graphs =
+            |step: &u32| self.plan.lines[*step as usize].instruction.op() == Op::GraphLaunch;
+        let pending = source
+            .accesses
+            .clashes(&self.thread.finished, span.region, Touch::Read)
+            .map(|old| old.step)
+            .find(is_graphs);
+        pending.map_or(Ok(()), |step| {
+            let message = format!(
+                "{} is pageable, so it may be read before the graph that writes it has run",
+                self.describe(span.buffer)
+            );
+            self.note(Mistake::undefined("race", message).caused_by(step))
+        })
     }
 
     /// Gives whether `work` may race with something that the model cannot see into.

@@ -48,8 +48,9 @@ impl<'a> Lowering<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let slots =
             [Class::Stream, Class::Context].map(|class| SlotInfo { class, name: "default".into() });
-        let plan = Plan { lines: Vec::new(), slots: slots.into() };
-        let (outer, thread, images) = Default::default();
+        let plan = Plan { lines: Vec::with_capacity(32), slots: slots.into() };
+        let (outer, thread, images) =
+            (Scope::with_capacity_and_hasher(14, Default::default()), None, Default::default());
         Self { scenario, plan, outer, thread, in_loop: false, is_declared: false, images }
     }
 

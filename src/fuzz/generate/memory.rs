@@ -65,6 +65,7 @@ impl Builder<'_, '_> {
         let may_be_slow = self.platform.is_simulated || self.theme != Theme::Short;
         match sort {
             _ if self.captured.is_some() => Sort::Async,
+            Sort::Async if self.is_in_thread && !self.platform.is_simulated => Sort::Device,
             Sort::Host if !needs_device => sort,
             Sort::Pinned | Sort::Async | Sort::Registered if may_be_slow => sort,
             _ => Sort::Device,

@@ -181,6 +181,10 @@ impl Builder<'_, '_> {
     }
 
     pub fn reset_context(&mut self) -> Option<()> {
+        // Nothing promises that a mapping is still good in the next context.
+        while let Some(mapping) = self.existing(|thing| thing.sort == Sort::Mapping) {
+            self.release(&mapping)?;
+        }
         self.emit(Step::new(Op::ContextReset))?;
         self.things
             .iter_mut()
@@ -191,7 +195,6 @@ impl Builder<'_, '_> {
                 sort,
                 Sort::Host
                     | Sort::Async
-                    | Sort::Mapping
                     | Sort::Library(_)
                     | Sort::Pool
                     | Sort::Range
