@@ -114,6 +114,7 @@ impl Cost {
             graph_launches: self.graph_launches.saturating_add(other.graph_launches),
             ends_context: self.ends_context || other.ends_context,
             uses_engine: self.uses_engine || other.uses_engine,
+            has_pool_in_threads: self.has_pool_in_threads || other.has_pool_in_threads,
         }
     }
 }
