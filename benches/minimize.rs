@@ -38,7 +38,7 @@ const SHORTEST: [(&str, u64, &str); 28] = [
     ("report-fft-plans", 2, "1024"),
     ("report-fft-prime", 7, "131"),
     ("report-cudnn-batch", 5, "65537"),
-    ("report-volume-slices", 5, "5"),
+    ("report-volume-slices", 7, "5"),
 ];
 
 /// The fault that comes one time in 20, and the seeded burials of it that are shrunk.

@@ -82,7 +82,10 @@ fn is_final(step: &Step, field: &str) -> bool {
 /// A plainer step that does what matters of `step`, which failed in `call` if one is given.
 fn plainer(step: &Step, call: Option<&str>) -> Option<Step> {
     match (step.op, call) {
-        (Op::Write, _) => Some(Step::new(Op::Fill).with("id", step.get("id")?.clone())),
+        (Op::Write, _) => {
+            let dtype = step.get("dtype").cloned().unwrap_or("u8".into());
+            Some(Step::new(Op::Fill).with("id", step.get("id")?.clone()).with("dtype", dtype))
+        }
         // These load their kernels and take their scratch memory on first use.
         (Op::Launch | Op::Convolve | Op::ArrayFill, Some("cuModuleLoadData")) => {
             Some(Step::new(Op::ModuleLoad).with("id", "plain").with("image", "transpose"))
