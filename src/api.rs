@@ -152,6 +152,13 @@ impl Runner {
         })
     }
 
+    /// The text of a C program that makes the same calls, and needs only a C compiler.
+    pub fn export_c(&self, scenario: &Scenario) -> Result<String, Error> {
+        let mut scenario = scenario.clone();
+        scenario.executions = self.times.or(scenario.executions);
+        Ok(crate::export::to_c(&scenario, self.options()?)?)
+    }
+
     /// A zero would pass with nothing run, or fail whatever ran.
     fn options(&self) -> Result<&Options, Error> {
         let zeros = [

@@ -26,9 +26,7 @@ pub struct ConvertArgs {
 pub fn convert(args: &ConvertArgs, json: bool) -> Result<Exit, Failure> {
     let scenario = decode(&read(&args.artifact)?);
     if let Some(out) = &args.out {
-        if out.canonicalize().ok() == args.artifact.canonicalize().ok() {
-            return Err(Failure::BadInput("the input is never overwritten".into()));
-        }
+        super::args::check_output(out, &args.artifact, &scenario)?;
         let cannot = |error| format!("cannot write `{}`: {error}", out.display());
         scenario.save(out).map_err(|error| Failure::CannotRun(cannot(error)))?;
     }
