@@ -31,7 +31,7 @@ pub struct ExportArgs {
     #[arg(long, value_name = "N", default_value = "0", value_parser = whole)]
     seed: u64,
     /// The time without progress after which the program takes a call as a hang
-    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration)]
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = duration)]
     timeout: Duration,
     #[command(flatten)]
     budget: BudgetArgs,

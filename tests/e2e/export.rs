@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use cushake::fuzz::{Dice, Platform, Theme, generate};
+use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
@@ -119,6 +121,14 @@ fn calls(trace: &str) -> BTreeMap<&str, Vec<String>> {
             threads.entry(thread).or_default().push(call);
         }
     }
+    // What threads leave is released newest first, and which is newest depends on their timing.
+    if threads.len() > 1 {
+        let is_release =
+            |call: &String| ["Destroy", "Free", "Unload"].iter().any(|word| call.contains(word));
+        let runs =
+            threads.entry("").or_default().chunk_by_mut(|a, b| is_release(a) && is_release(b));
+        runs.for_each(<[_]>::sort);
+    }
     threads
 }
 
@@ -157,6 +167,19 @@ fn every_kind_of_step_makes_the_runners_calls() {
     exported.same_calls().exits(0);
     exported.build(&["-O2"]);
     exported.same_calls().exits(0);
+}
+
+#[test]
+fn generated_scenarios_make_the_runners_calls() {
+    let count = std::env::var("CUSHAKE_EXPORT_CASES").map_or(24, |count| count.parse().unwrap());
+    (0..count).into_par_iter().for_each(|seed| {
+        let (scratch, mut bytes) = (Scratch::new(), [0; 4096]);
+        rand::rngs::StdRng::seed_from_u64(seed).fill_bytes(&mut bytes);
+        let theme = if seed % 4 == 0 { Theme::Heavy } else { Theme::Short };
+        let scenario = generate(&mut Dice::new(&bytes), theme, Platform::SIMULATOR);
+        let file = scratch.file(&format!("seed-{seed}.json"), scenario.to_string());
+        Exported::new(&file, &["--times", "2"]).same_calls().exits(0);
+    });
 }
 
 #[test]
@@ -201,20 +224,10 @@ fn a_crash_names_its_call_step_and_round() {
     Ran::of(exported.program().arg("--device")).exits(2);
 }
 
-/// The folder of a driver that passes every call on to the simulator, but does not say that it is one.
-fn disguised_driver(scratch: &Scratch) -> String {
-    let mut library = std::fs::read(simcuda()).unwrap();
-    let mark = b"cushake_simulator\0";
-    let places: Vec<_> = (0..library.len()).filter(|&at| library[at..].starts_with(mark)).collect();
-    places.into_iter().for_each(|at| library[at] = b'x');
-    scratch.file("real/libcuda.so.1", library);
-    scratch.path("real")
-}
-
 #[test]
 fn a_real_driver_is_guarded() {
     let scratch = Scratch::new();
-    let (real, allow) = (disguised_driver(&scratch), "--allow-device-faults");
+    let (real, allow) = (scratch.mock_hardware("real", ""), "--allow-device-faults");
     let marked = r#"{"format": 1, "may_fault_device": true, "steps": []}"#;
     let graphs = "{'op': 'stream_create', 'id': 's'}, {'op': 'capture_begin', 'stream': 's'},
         {'op': 'capture_end', 'id': 'g', 'stream': 's'}, {'op': 'graph_instantiate', 'id': 'x', 'graph': 'g'},

@@ -10,7 +10,7 @@ static int is_at(const Flaw *flaw) {
 static void stop_at_flaw(void) {
     for (const Flaw *flaw = flaws; flaw < flaws + COUNT(flaws); flaw++) {
         if (flaw->step != self->step || !is_at(flaw)) continue;
-        if (!flaw->refusal) FAIL(flaw->kind, "the scenario is at fault: %s", flaw->text);
+        if (!flaw->refusal) FAIL(flaw->kind, "%s. That is the scenario's doing, so the step was not sent.", flaw->text);
         self->mistake = flaw->text, self->due = flaw->refusal, self->expected = 0;
     }
 }

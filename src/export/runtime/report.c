@@ -97,7 +97,7 @@ static void sleep_for(double seconds) {
 /* On a cold machine, a real driver may take long to start, to compile or to load a library. */
 static double least_seconds(const Entry *entry) {
     if (is_simulated || (is_started && !entry->may_compile)) return 0;
-    return entry->library != CUDA ? 120 : fmin(fmax(4 * TIMEOUT_SECONDS, 10), 120);
+    return entry->library != CUDA ? 120 : fmin(fmax(6 * TIMEOUT_SECONDS, 10), 120);
 }
 
 /* It counts its own ticks, so that the time that the process is suspended does not count. */

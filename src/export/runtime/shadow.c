@@ -120,7 +120,7 @@ HOT static u64 first_wrong(Resource *store, const u8 *found, u64 bytes, char dif
     for (u64 at = 0; at < bytes; at++) {
         u64 width = tags[at] / 8;
         if (tags[at] == EXACT && found[at] != due[at]) {
-            snprintf(difference, 128, "%#04x where %#04x is due", found[at], due[at]);
+            snprintf(difference, 128, "0x%02x where 0x%02x is due", found[at], due[at]);
             return at;
         }
         if (width == 0 || at + width > bytes || !HAS_TAGS(tags + at, COMPUTED(width), width)) continue;
