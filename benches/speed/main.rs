@@ -1,7 +1,8 @@
 //! cushake beside plain C loops of the same calls, and its other measures of speed.
 //!
 //! `cargo bench --bench speed` uses the system's driver, and with none says so and measures only
-//! what is about the simulator. `CUSHAKE` names the command, where the benchmark has been moved.
+//! what is about the simulator. With `-- --no-fuzzing` a real GPU gets no generated scenario.
+//! `CUSHAKE` names the command, where the benchmark has been moved.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -201,6 +202,8 @@ fn main() {
     }
     println!("\nOn {}:", outcome.driver);
     beside_plain_c(&options);
-    short_scenarios(&options);
     start_to_first_call("system");
+    if !std::env::args().any(|argument| argument == "--no-fuzzing") {
+        short_scenarios(&options);
+    }
 }

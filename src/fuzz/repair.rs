@@ -31,7 +31,7 @@ pub fn verdict(taken: Result<(), Stop>, script: &Script, expect: Option<Status>)
 fn is_certain(script: &Script, expect: Option<Status>) -> bool {
     match script.refusal.as_deref().map(|mistake| mistake.outcome) {
         Some(Outcome::Refused { status, is_documented }) => is_documented && expect == Some(status),
-        _ => expect.is_none() && script.excuse == Excuse::None,
+        _ => expect.is_none() && script.excuse == Excuse::None && !script.is_hazardous,
     }
 }
 

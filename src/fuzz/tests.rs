@@ -61,6 +61,19 @@ fn generated_and_mutated_scenarios_may_be_sent() {
 }
 
 #[test]
+fn no_pool_is_destroyed_under_its_memory() {
+    let sendable = |last: &str| {
+        let steps = format!(
+            "{{'op':'pool_create','id':'p'}},{{'op':'alloc','id':'a','bytes':8,'pool':'p'}},{last}"
+        );
+        let text = format!(r#"{{"format": 1, "steps": [{}]}}"#, steps.replace('\'', "\""));
+        is_sendable(&text.parse().unwrap(), Platform::SIMULATOR)
+    };
+    assert!(!sendable("{'op':'pool_destroy','id':'p'}"));
+    assert!(sendable("{'op':'free','id':'a'},{'op':'pool_destroy','id':'p'}"));
+}
+
+#[test]
 fn the_built_in_corpus_is_fit_to_run() {
     let corpus = built_in_corpus();
     assert!(

@@ -34,6 +34,13 @@ impl Turn<'_> {
         match &self.model.table[id].kind {
             // Its memory stays as long as it is mapped.
             Kind::Physical { .. } => {}
+            // It lasts until its memory is freed.
+            Kind::Pool { .. } => {
+                let table = &self.model.table;
+                let mut newer = table.live().take_while(|&other| other != id);
+                self.script.is_hazardous =
+                    newer.any(|other| table[other].holds.first() == Some(&id));
+            }
             Kind::Module { .. } => {
                 let parts = self.model.table[id].holds.clone();
                 parts.into_iter().chain([id]).try_for_each(|part| self.require_idle(part))?;

@@ -206,6 +206,8 @@ pub struct Script {
     /// The mistake for which a correct driver refuses the last action.
     pub refusal: Option<Box<Mistake>>,
     pub excuse: Excuse,
+    /// Whether the step is valid, but has been followed by a hang on a real GPU.
+    pub is_hazardous: bool,
 }
 
 impl Script {
@@ -214,6 +216,7 @@ impl Script {
         self.arguments.clear();
         self.data.clear();
         (self.ends_in_failure, self.refusal, self.excuse) = (false, None, Excuse::None);
+        self.is_hazardous = false;
     }
 
     /// The entry points that it calls, without those of first use.
