@@ -18,8 +18,8 @@ pub const BLOCK: u64 = 128;
 /// The random bytes that one scenario is made from. Few use them all.
 const DICE_BYTES: usize = 1024;
 /// The time that heavy and endurance scenarios get, in percent of what short ones take.
-const HEAVY_SHARE: u64 = 40;
-const ENDURANCE_SHARE: u64 = 40;
+const HEAVY_SHARE: u64 = 150;
+const ENDURANCE_SHARE: u64 = 60;
 /// The most that the corpus holds, so that memory stays flat.
 const MAX_CORPUS: usize = 8192;
 

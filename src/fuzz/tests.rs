@@ -36,7 +36,7 @@ fn the_generator_reaches_every_step_and_field() {
             step.present()
                 .map(|(spec, _)| spec.name)
                 .chain([""])
-                .for_each(|field| drop(unseen.remove(&(step.op.name(), field))));
+                .for_each(|field| _ = unseen.remove(&(step.op.name(), field)));
         }
     }
     // A user's own files, and a mistake whose status is not documented.

@@ -263,9 +263,13 @@ impl Walk<'_> {
                 Move::Round(index) => self.round(walker, index),
                 Move::Leave(index) => {
                     let entered = walker.searches.pop().and_then(|search| search.entered);
-                    if let Some(state) =
-                        entered.filter(|&state| state == self.model.fingerprint(&walker.thread).0)
-                    {
+                    if let Some(state) = entered.filter(|&state| {
+                        state
+                            == self
+                                .model
+                                .fingerprint(&walker.thread, self.plan.slots_within(index))
+                                .0
+                    }) {
                         self.neutral.insert((index, state));
                     }
                 }
@@ -278,22 +282,22 @@ impl Walk<'_> {
         }
     }
 
-    /// The state, unless hashing has already cost much more than walking.
-    fn state(&mut self, thread: &Thread) -> Option<u64> {
+    /// The state as the step at `index` can see it, unless hashing has already cost much more than walking.
+    fn state(&mut self, thread: &Thread, index: u32) -> Option<u64> {
         (self.hashed <= 4 * self.moves + 100_000).then(|| {
-            let (state, cost) = self.model.fingerprint(thread);
+            let (state, cost) = self.model.fingerprint(thread, self.plan.slots_within(index));
             self.hashed += 4 * cost as u64;
             state
         })
     }
 
     /// The state of threads that have met at `barriers`, with all but their innermost rounds.
-    fn joint_state(&mut self, walkers: &[Walker], barriers: &[u32]) -> Option<u64> {
+    fn joint_state(&mut self, index: u32, walkers: &[Walker], barriers: &[u32]) -> Option<u64> {
         if self.moves <= LONG_WALK {
             return None;
         }
         let states = walkers.iter().map(|walker| {
-            Some((walker.cursor.rounds().split_last()?.1, self.state(&walker.thread)?))
+            Some((walker.cursor.rounds().split_last()?.1, self.state(&walker.thread, index)?))
         });
         let states: Vec<_> = states.collect::<Option<_>>()?;
         Some(BuildHasherDefault::<DefaultHasher>::default().hash_one((states, barriers)))
@@ -310,7 +314,9 @@ impl Walk<'_> {
         let search = walker.searches.last_mut().expect("one was pushed for this loop");
         let is_worth_it =
             !search.has_barrier && (search.times > SHORT_LOOP || self.moves > LONG_WALK);
-        let Some(state) = is_worth_it.then(|| self.state(&walker.thread)).flatten() else { return };
+        let Some(state) = is_worth_it.then(|| self.state(&walker.thread, index)).flatten() else {
+            return;
+        };
         if round == 1 && self.neutral.contains(&(index, state)) {
             walker.searches.pop();
             return walker.cursor.abandon_loop();
@@ -360,7 +366,7 @@ impl Walk<'_> {
             }
             meetings.passed = meetings.passed.saturating_add(1);
             walkers.iter_mut().for_each(|walker| self.model.depart(&mut walker.thread));
-            if let Some(state) = self.joint_state(&walkers, &barriers) {
+            if let Some(state) = self.joint_state(index, &walkers, &barriers) {
                 meetings.skip(state, &mut walkers);
             }
         }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::order::{Clock, Stamp};
 use super::resource::{Id, Kind};
 use super::{Model, Thread};
+use crate::plan::{Ref, Slot};
 
 /// Hashes all its bytes at once, which is several times faster than a few at a time.
 #[derive(Default)]
@@ -107,14 +108,14 @@ impl<'a> Survey<'a> {
 }
 
 impl Model {
-    /// The hash, and about how many operations it took.
-    pub(super) fn fingerprint(&self, thread: &Thread) -> (u64, usize) {
+    /// The hash for steps that name only `slots`, and about how many operations it took.
+    pub(super) fn fingerprint(&self, thread: &Thread, slots: &[Slot]) -> (u64, usize) {
         let (hasher, ranks, met, stamps) = Default::default();
         let mut survey =
             Survey { model: self, hasher, ranks, met, stamps, clocks: vec![&thread.finished] };
         survey.refer(self.table.live().chain([Id::CONTEXT]));
         survey.refer(thread.contexts.iter().copied());
-        self.table.bindings().iter().for_each(|binding| survey.refer(binding.current));
+        slots.iter().for_each(|&slot| survey.refer(self.table.find(Ref { slot, index: None })));
         survey.refer(self.arrays.cache.values().flatten().copied());
         survey.note((self.arrays.threshold, self.arrays.requests, self.latent.is_some()));
         survey.note(self.capture.as_ref().map(|capture| (capture.step, capture.work.len())));
@@ -127,6 +128,6 @@ impl Model {
         for clock in &clocks {
             stamps.iter().for_each(|&stamp| clock.covers(stamp).hash(&mut hasher));
         }
-        (hasher.finish(), next + self.table.bindings().len() + stamps.len() * clocks.len())
+        (hasher.finish(), next + slots.len() + stamps.len() * clocks.len())
     }
 }

@@ -20,11 +20,11 @@ struct Entry {
 
 /// The resources made under one id.
 #[derive(Clone, Debug, Default)]
-pub struct Binding {
+struct Binding {
     /// The one made last, alive or not.
-    pub current: Option<Id>,
+    current: Option<Id>,
     /// The live ones, oldest first.
-    pub kept: VecDeque<Id>,
+    kept: VecDeque<Id>,
 }
 
 #[derive(Clone, Debug)]
@@ -172,10 +172,6 @@ impl Table {
                 kept.len().checked_sub(index.unsigned_abs() as usize).map(|index| kept[index])
             }
         }
-    }
-
-    pub fn bindings(&self) -> &[Binding] {
-        &self.bindings
     }
 
     /// The live resources, newest first, without the worker's context.

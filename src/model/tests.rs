@@ -115,6 +115,16 @@ fn long_loops_are_judged_without_walking_them() {
 }
 
 #[test]
+fn many_long_loops_cost_no_more_each_than_one() {
+    let one = |i| {
+        format!(
+            "{{'op':'repeat','times':1000000,'steps':[{{'op':'event_create','id':'e{i}'}},{{'op':'event_destroy','id':'e{i}'}}]}}"
+        )
+    };
+    assert_eq!(verdict(&(0..10_000).map(one).collect::<Vec<_>>().join(",")), "valid");
+}
+
+#[test]
 fn threads_share_nothing_without_a_barrier() {
     let threads = |one: &str, two: &str| format!("{{'op':'parallel','threads':[[{one}],[{two}]]}}");
     let (fill, read, barrier) =

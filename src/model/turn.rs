@@ -261,8 +261,10 @@ impl<'a> Turn<'a> {
             let charges = charge(resource).into_iter().chain([(Account::Resources, 1)]);
             let amount: u64 =
                 charges.filter(|(charged, _)| *charged == account).map(|(_, amount)| amount).sum();
-            let (_, count, total) = piles.entry(resource.step).or_insert((id, 0, 0));
-            (*count, *total) = (*count + 1, *total + amount);
+            if amount > 0 {
+                let (_, count, total) = piles.entry(resource.step).or_insert((id, 0, 0));
+                (*count, *total) = (*count + 1, *total + amount);
+            }
         }
         piles.into_values().max_by_key(|&(.., total)| total)
     }

@@ -48,7 +48,11 @@ impl<'a> Lowering<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let slots =
             [Class::Stream, Class::Context].map(|class| SlotInfo { class, name: "default".into() });
-        let plan = Plan { lines: Vec::with_capacity(32), slots: slots.into() };
+        let plan = Plan {
+            lines: Vec::with_capacity(32),
+            slots: slots.into(),
+            mentions: Vec::with_capacity(64),
+        };
         let (outer, thread, images) =
             (Scope::with_capacity_and_hasher(14, Default::default()), None, Default::default());
         Self { scenario, plan, outer, thread, in_loop: false, is_declared: false, images }
@@ -67,12 +71,18 @@ impl<'a> Lowering<'a> {
 
     /// Lowers one more step, and the steps inside it, onto the end of the plan.
     pub fn push(&mut self, step: &Step) -> Lowered<()> {
+        let first_mention = self.plan.mentions.len();
         let instruction = Instruction::lower(step, self)?;
         let problem = |cause| Problem::new(step.at, cause);
         rules::check_fields(&instruction).map_err(problem)?;
         rules::check_position(step, self.in_loop, self.thread.is_some()).map_err(problem)?;
         let index = self.plan.lines.len();
-        self.plan.lines.push(Line { instruction, expect: step.expect, bodies: Box::default() });
+        self.plan.lines.push(Line {
+            instruction,
+            expect: step.expect,
+            bodies: Box::default(),
+            first_mention,
+        });
         if !step.bodies.is_empty() {
             let bodies = step.bodies.iter().map(|body| self.body(step.op, body));
             self.plan.lines[index].bodies = bodies.collect::<Lowered<_>>()?;
@@ -197,7 +207,9 @@ impl<'a> Lowering<'a> {
                 class.noun()
             )));
         }
-        Ok(self.declare(class, &id))
+        let slot = self.declare(class, &id);
+        self.plan.mentions.push(slot);
+        Ok(slot)
     }
 
     pub(super) fn uses(&mut self, given: Given) -> Lowered<Ref> {
@@ -218,6 +230,7 @@ impl<'a> Lowering<'a> {
         let slot = self
             .find(class, &id)
             .ok_or_else(|| Problem::new(given.at, self.never_created(class, &id)))?;
+        self.plan.mentions.push(slot);
         Ok(Ref { slot, index })
     }
 

@@ -29,6 +29,8 @@ pub struct Line {
     pub expect: Option<Status>,
     /// The lines inside it: one range for a loop or `every`, and one for each thread.
     pub bodies: Box<[Range<u32>]>,
+    /// Where its ids start among [`Plan::mentions`].
+    first_mention: usize,
 }
 
 /// What a slot stands for. Each thread's own ids have slots of their own.
@@ -43,6 +45,8 @@ pub struct SlotInfo {
 pub struct Plan {
     pub lines: Vec<Line>,
     pub slots: Vec<SlotInfo>,
+    /// The slot of every id in every line, in order.
+    mentions: Vec<Slot>,
 }
 
 impl Plan {
@@ -59,6 +63,14 @@ impl Plan {
     /// The index that follows the line at `index` and all that is inside it.
     pub fn after(&self, index: u32) -> u32 {
         self.lines[index as usize].bodies.last().map_or(index + 1, |body| body.end)
+    }
+
+    /// The slots that the line at `index` and those inside it name, some more than once.
+    pub fn slots_within(&self, index: u32) -> &[Slot] {
+        let start = |index: u32| {
+            self.lines.get(index as usize).map_or(self.mentions.len(), |line| line.first_mention)
+        };
+        &self.mentions[start(index)..start(self.after(index))]
     }
 
     /// The indices of the lines directly in `body`, without those nested further.

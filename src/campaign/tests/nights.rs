@@ -1,4 +1,5 @@
 use std::fs;
+use std::slice::from_ref;
 
 use super::fake::{Bug, Fake, Place, bug};
 use crate::campaign::{Config, run};
@@ -18,12 +19,12 @@ fn findings_are_new_then_known_then_fixed_then_new_again() {
     let (crash, leak) = (bug("event", Kind::Crash, "cuA"), bug("stream", Kind::Leak, "memory"));
     // With one execution the explorer meets no bug, so only the replay can tell.
     let nights: [(&[Bug], u64, &str); 6] = [
-        (&[crash.clone()], 3, "FAIL: 1 new finding"),
-        (&[crash.clone()], 1, "PASS: no new findings, 1 still failing"),
+        (from_ref(&crash), 3, "FAIL: 1 new finding"),
+        (from_ref(&crash), 1, "PASS: no new findings, 1 still failing"),
         (&[crash.clone(), leak.clone()], 3, "FAIL: 1 new finding, 1 still failing"),
         (&[crash.clone(), leak.clone()], 30, "PASS: no new findings, 2 still failing"),
-        (&[leak.clone()], 3, "PASS: no new findings, 1 still failing, 1 fixed"),
-        (&[crash], 3, "FAIL: 1 new finding, 1 fixed"),
+        (from_ref(&leak), 3, "PASS: no new findings, 1 still failing, 1 fixed"),
+        (from_ref(&crash), 3, "FAIL: 1 new finding, 1 fixed"),
     ];
     for (number, (bugs, executions, headline)) in (1..).zip(nights) {
         let outcome = Fake::new(&SCRIPT, bugs).run(&night(&place, number, executions));

@@ -117,7 +117,9 @@ impl<'a, 'b> Builder<'a, 'b> {
             Theme::Short if dice.one_in(24) => 66 << 10,
             Theme::Short => dice.pick(&[64, 600, 4200]),
             Theme::Heavy if dice.one_in(60) => 40 << 20,
-            Theme::Heavy => dice.pick(&[600, 4200, 4200, 130 << 10, 130 << 10, 5 << 20]),
+            Theme::Heavy => {
+                dice.pick(&[600, 4200, 4200, 130 << 10, 130 << 10, 2100 << 10, 9 << 20])
+            }
             Theme::Endurance | Theme::Pair(_) => dice.pick(&[64, 300]),
         };
         let swarm = swarm(dice, theme, platform, scale);
@@ -181,10 +183,13 @@ impl<'a, 'b> Builder<'a, 'b> {
     pub fn emit(&mut self, step: Step) -> Option<()> {
         for attempt in 0..3 {
             match self.offer(&step) {
-                Verdict::Allowed => return Some(self.steps.push(step)),
+                Verdict::Allowed => {
+                    self.steps.push(step);
+                    return Some(());
+                }
                 Verdict::Refused(rule) if needs_waiting(rule) && self.captured.is_none() => {
                     match attempt {
-                        0 => drop(self.order_somehow()),
+                        0 => self.order_somehow().unwrap_or_default(),
                         _ => self.emit(Step::new(Op::Sync))?,
                     }
                 }
@@ -260,14 +265,17 @@ impl<'a, 'b> Builder<'a, 'b> {
         let step = Step::new(thing.sort.releaser()).with("id", thing.name.clone());
         let step = if thing.sort == Sort::Async { self.on_some_stream(step) } else { step };
         self.emit(step)?;
-        Some(self.things.retain(|other| other.serial != thing.serial))
+        self.things.retain(|other| other.serial != thing.serial);
+        Some(())
     }
 
     /// Releases what has been made since `self.made` was `mark`, newest first.
     pub fn release_since(&mut self, mark: u32) {
         let newer: Vec<_> =
             self.things.iter().rev().filter(|thing| thing.serial > mark).cloned().collect();
-        newer.iter().for_each(|thing| drop(self.release(thing)));
+        for thing in &newer {
+            self.release(thing);
+        }
         self.things.retain(|thing| thing.serial <= mark);
     }
 

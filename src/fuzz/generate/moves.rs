@@ -101,7 +101,7 @@ macro_rules! moves {
             weight: $weight,
             place: Place::$place,
             creates: !stringify!($($creates)?).is_empty(),
-            make: |builder| drop(builder.$method()),
+            make: |builder| _ = builder.$method(),
         }),*]
     };
 }
@@ -133,7 +133,7 @@ pub static MOVES: &[Move] = moves! {
     Transfers 1 NoCapture: write_values;
     Transfers 3 Anywhere: memset;
     Transfers 5 Anywhere: copy;
-    Transfers 1 Anywhere: relay;
+    Transfers 2 Anywhere: relay;
     Boxes 4 Anywhere: copy_box;
     PageLocking 2 NoCapture: register_part;
     Ordered 1 NoCapture: tune_pool;

@@ -49,6 +49,18 @@ impl Builder<'_, '_> {
             Op::EventPoll,
             Op::EventElapsed,
         ]);
+        if op != Op::EventRecord && self.dice.one_in(3) {
+            // An event outlives the stream that it marks, and whatever else ends meanwhile.
+            let stream = self.some(Sort::Stream, Self::stream)?;
+            self.emit(
+                Step::new(Op::EventRecord)
+                    .with("id", event.name.clone())
+                    .with("stream", stream.name.clone()),
+            )?;
+            if self.depth == 0 && self.dice.one_in(3) {
+                self.release(&stream);
+            }
+        }
         let step = match op {
             Op::EventElapsed => Step::new(op)
                 .with("from", event.name)
@@ -130,13 +142,12 @@ impl Builder<'_, '_> {
             self.some(Sort::Event, Self::event)?;
             self.order_somehow()?;
         }
-        Some(
-            self.things
-                .iter_mut()
-                .filter(|thing| thing.sort.is_on_device())
-                .take(3)
-                .for_each(|thing| thing.is_dirty = true),
-        )
+        self.things
+            .iter_mut()
+            .filter(|thing| thing.sort.is_on_device())
+            .take(3)
+            .for_each(|thing| thing.is_dirty = true);
+        Some(())
     }
 
     /// Some moves in the current context, which is not the one that the live things belong to.
@@ -201,7 +212,8 @@ impl Builder<'_, '_> {
                     | Sort::Physical
             )
         };
-        Some(self.things.retain(|thing| outlives(thing.sort)))
+        self.things.retain(|thing| outlives(thing.sort));
+        Some(())
     }
 
     /// A mistake for which CUDA's documentation gives the status.

@@ -48,7 +48,8 @@ impl Builder<'_, '_> {
             body.push(Step { bodies: vec![rare], ..Step::new(Op::Every).with("n", n) });
         }
         let times = times.min(self.affordable(&body, 3_000_000));
-        Some(self.repeat(times.max(2), body))
+        self.repeat(times.max(2), body);
+        Some(())
     }
 
     /// Many live resources of one kind: a few by their own names, or hundreds kept under one.
@@ -85,7 +86,8 @@ impl Builder<'_, '_> {
         // Releasing some from the middle or the old end leaves holes in the driver's tables.
         let id = Value::Kept(kept.name, Box::new(self.dice.between(0, (times / 4).min(2)).into()));
         let releases = self.dice.between(1, times / 2);
-        Some(self.repeat(releases, vec![Step::new(kept.sort.releaser()).with("id", id)]))
+        self.repeat(releases, vec![Step::new(kept.sort.releaser()).with("id", id)]);
+        Some(())
     }
 
     /// Threads that each work on their own resources, round after round, so that their calls overlap.
@@ -103,7 +105,8 @@ impl Builder<'_, '_> {
             threads.push(twin.unwrap_or_else(|| self.thread(rounds, has_barrier)));
         }
         (self.things, self.scale, self.is_in_thread) = (outer, scale, false);
-        Some(self.steps.push(Step { bodies: threads, ..Step::new(Op::Parallel) }))
+        self.steps.push(Step { bodies: threads, ..Step::new(Op::Parallel) });
+        Some(())
     }
 
     fn thread(&mut self, rounds: u64, has_barrier: bool) -> Vec<Step> {

@@ -92,7 +92,8 @@ impl Builder<'_, '_> {
     }
 
     pub fn copy(&mut self) -> Option<()> {
-        let from = self.source(1, false)?;
+        let least = if self.scale > 1 << 20 { self.size() } else { 1 };
+        let from = self.source(least, false)?;
         let is_whole = self.dice.one_in(3) && from.bytes <= 2 * self.scale;
         let (from_offset, bytes) = if is_whole {
             (0, from.bytes)
@@ -124,7 +125,9 @@ impl Builder<'_, '_> {
     pub fn relay(&mut self) -> Option<()> {
         let bytes = self.size();
         let first = self.source(bytes, true)?;
-        let sort = self.some_sort(false);
+        // Large transfers usually go through pinned memory.
+        let is_staged = self.scale > 1 << 20 && self.captured.is_none() && self.dice.one_in(2);
+        let sort = if is_staged { Sort::Pinned } else { self.some_sort(false) };
         let (middle, last) =
             (self.allocate(sort, bytes)?, self.buffer_for(bytes, true, &[&first])?);
         let mut step = self.on_some_stream(Step::new(Op::Copy).with("bytes", bytes));
