@@ -119,8 +119,7 @@ impl Night {
         untested.retain(|earlier| earlier.replayed.result == Replay::Untested);
         let records = Record::read_all(folder)?;
         let mut night = Self { findings: Vec::new(), untested, warnings: records.damaged };
-        for (name, record) in records.whole.into_iter().filter(|(_, it)| it.duplicate_of.is_none())
-        {
+        for (name, record) in records.whole.into_iter().filter(|(_, it)| it.is_reported()) {
             let load = |file| Scenario::load(folder.join("findings").join(&name).join(file));
             match load(SHORTEST) {
                 Ok(shortest) => {

@@ -25,6 +25,11 @@ impl<'c, 'a> Device<'c, 'a> {
         Self { campaign, options }
     }
 
+    /// The same GPU, with the data that `record` was found with.
+    pub fn seeded_for(&self, record: &Record) -> Self {
+        Self { options: Options { seed: record.seed, ..self.options.clone() }, ..*self }
+    }
+
     /// Runs a scenario in a fresh worker. A failed start-up is an error here.
     pub fn execute(&self, scenario: &Scenario, extent: Extent) -> Result<Outcome, Error> {
         let outcome = self.campaign.rig.execute(&self.options, scenario, extent)?;
@@ -45,7 +50,8 @@ impl<'c, 'a> Device<'c, 'a> {
             if self.campaign.must_stop() || time_left.is_some_and(|left| left.is_zero()) {
                 break;
             }
-            let earlier = self.replay(old, Extent { duration: time_left, ..old.extent() })?;
+            let extent = Extent { duration: time_left, ..old.extent() };
+            let earlier = self.seeded_for(&old.record).replay(old, extent)?;
             self.campaign.state().tally.latest.baseline[index] = earlier;
         }
         Ok(())
@@ -100,16 +106,22 @@ impl<'c, 'a> Device<'c, 'a> {
         let state = self.campaign.state();
         let due = state.findings.records.whole.iter().filter(|(_, record)| is_due(record));
         let due: Vec<_> =
-            due.map(|(it, _)| (it.clone(), state.findings.path(it, HISTORY))).collect();
+            due.map(|(name, record)| (name.clone(), self.seeded_for(record))).collect();
         drop(state);
-        for (name, file) in due {
-            self.shrink(&name, || history::read(&file))?;
+        for (name, device) in due {
+            let file = self.campaign.state().findings.path(&name, HISTORY);
+            device.shrink(&name, || history::read(&file))?;
         }
         Ok(())
     }
 
     /// Explores until the time or its share of the scenarios is used up.
-    pub fn explore(&self, corpus: Vec<Scenario>, mut share: u64) -> Result<(), Error> {
+    pub fn explore(
+        &self,
+        corpus: Vec<Scenario>,
+        faults: &[(Finding, Scenario)],
+        mut share: u64,
+    ) -> Result<(), Error> {
         if share == 0 || self.campaign.must_stop() {
             return Ok(());
         }
@@ -118,6 +130,7 @@ impl<'c, 'a> Device<'c, 'a> {
         let known: Vec<_> = state.findings.distinct().map(|(name, _)| name.clone()).collect();
         drop(state);
         known.iter().for_each(|name| self.avoid(&mut *explorer, name));
+        faults.iter().for_each(|(finding, scenario)| explorer.avoid(finding, scenario));
         loop {
             let mut batch = explorer.explore(share)?;
             share = share.saturating_sub(batch.scenarios);
@@ -145,11 +158,13 @@ impl<'c, 'a> Device<'c, 'a> {
     }
 
     fn avoid(&self, explorer: &mut dyn Explore, name: &str) {
-        let state = self.campaign.state();
-        let (finding, shortest) =
-            (state.findings.get(name).finding.clone(), state.findings.shortest(name));
-        drop(state);
-        shortest.iter().for_each(|shortest| explorer.avoid(&finding, shortest));
+        let (record, shortest) = {
+            let findings = &self.campaign.state().findings;
+            (findings.get(name).clone(), findings.shortest(name))
+        };
+        if let Some(shortest) = shortest.filter(|_| !record.is_noise()) {
+            explorer.avoid(&record.finding, &shortest);
+        }
     }
 
     /// Counts a failure, or saves and shrinks it. Gives the name of the finding that it is.

@@ -80,13 +80,21 @@ impl Findings {
                 || self.shortest(name).is_some_and(|known| has_steps_of(scenario, &known))
         });
         let (name, record) = explaining.or_else(|| alike().next())?;
-        let is_settled =
-            record.is_told_by_signature() && record.shrinking != Shrinking::NotReproduced;
         let sightings = record.count().saturating_add(1);
-        let is_due = explaining.is_none() || BACK_OFF.pow(sightings.ilog(BACK_OFF)) == sightings;
-        let tries = || self.records.whole.values().filter(|record| is_alike(record)).count();
-        let is_doubtful = !is_settled && is_due && tries() < MOST_ALIKE && !self.is_full();
-        Some(Likeness { name: name.clone(), is_doubtful })
+        let tries = self
+            .records
+            .whole
+            .values()
+            .filter(|it| is_alike(it) && it.is_noise() == record.is_noise());
+        let has_tries = tries.count() < MOST_ALIKE;
+        let is_due = BACK_OFF.pow(sightings.ilog(BACK_OFF)) == sightings;
+        let is_doubtful = match record.shrinking {
+            // However much noise there has been, it must not hide real growth for good.
+            _ if record.is_noise() => has_tries || is_due,
+            Shrinking::NotReproduced => has_tries && is_due,
+            _ => !record.is_told_by_signature() && has_tries && (is_due || explaining.is_none()),
+        };
+        Some(Likeness { name: name.clone(), is_doubtful: is_doubtful && !self.is_full() })
     }
 
     fn is_full(&self) -> bool {

@@ -72,6 +72,7 @@ pub fn merge(
     folder.sync()?;
     ledger.write(out)?;
     let outcome = Outcome::new(&ledger, &records, &accepted, out);
+    drop(records);
     crate::report::write_files(&outcome.report, out).map_err(Error::writing(out))?;
     Ok(outcome)
 }

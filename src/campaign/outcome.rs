@@ -159,6 +159,13 @@ fn of_findings(tallies: &[&Tally], records: &Records, more: &Accepted) -> Vec<Ev
     let mut baseline = Baseline::join(tallies.iter().flat_map(|tally| &tally.latest.baseline));
     let mut events = Vec::new();
     for (name, record) in records.whole.iter().filter(|(_, it)| it.duplicate_of.is_none()) {
+        if record.is_noise() {
+            let (kind, times) = (record.finding.kind, counted(record.count(), "time"));
+            let note =
+                format!("findings/{name}: a {kind} was seen {times}, but never in a fresh worker");
+            events.push(Event::Note(note));
+            continue;
+        }
         let reason = record.signatures.iter().find_map(|signature| accepted.get(signature));
         let standing = match (reason, baseline.claim(record)) {
             (Some(_), _) => Standing::Accepted,

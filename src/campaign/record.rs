@@ -87,6 +87,8 @@ pub struct Record {
     /// The driver on which these files were made.
     pub driver: DriverInfo,
     pub drivers: BTreeSet<DriverInfo>,
+    /// Where the omitted seeds of its scenarios start.
+    pub seed: u64,
     /// The flags of the command that replays it.
     pub flags: Vec<String>,
 }
@@ -110,6 +112,7 @@ impl Record {
             origin: String::new(),
             driver: driver.clone(),
             drivers: [driver.clone()].into(),
+            seed: 0,
             flags: Vec::new(),
         }
     }
@@ -125,7 +128,7 @@ impl Record {
         }
         self.signatures.insert(self.finding.signature.clone());
         self.shortest_steps = shortest.step_count();
-        self.flags = options.flags();
+        (self.seed, self.flags) = (options.seed, options.flags());
         let repro =
             export::to_c(&shortest, options).unwrap_or_else(|error| export::refusal(&error));
         let (driver, script) = (stored::pretty(&self.driver), self.replay_script());
@@ -166,6 +169,18 @@ impl Record {
     /// Two leaks, slowdowns or cases of wrong data can share a signature and be different bugs.
     pub fn is_told_by_signature(&self) -> bool {
         !matches!(self.finding.kind, Kind::Leak | Kind::Slowdown | Kind::WrongData)
+    }
+
+    /// Growth is measured, and other processes disturb the measure. Unless a fresh worker shows it
+    /// too, it is kept but raises no alarm.
+    pub fn is_noise(&self) -> bool {
+        self.shrinking == Shrinking::NotReproduced
+            && matches!(self.finding.kind, Kind::Leak | Kind::Slowdown)
+    }
+
+    /// Whether it is one of the findings that the reports show.
+    pub fn is_reported(&self) -> bool {
+        self.duplicate_of.is_none() && !self.is_noise()
     }
 
     /// A device fault keeps its own record and mark, and the simulator's bugs are not a GPU's.

@@ -12,6 +12,7 @@ use super::state::State;
 use super::{Config, Error, Observer, Rig, accepted, canary};
 use crate::execute::Extent;
 use crate::interrupt;
+use crate::oracle::Finding;
 use crate::scenario::Scenario;
 
 /// How long replaying and shrinking may go on after `--duration`, so that a late finding is
@@ -64,6 +65,18 @@ impl<'a> Campaign<'a> {
         }
     }
 
+    /// The scenarios that have faulted a device, and that exploring must not send again.
+    fn device_faults(&self, night: &Night) -> Vec<(Finding, Scenario)> {
+        let findings = &self.state().findings;
+        let own = findings
+            .distinct()
+            .filter_map(|(name, record)| Some((record.finding.clone(), findings.shortest(name)?)));
+        let earlier =
+            night.findings.iter().map(|old| (old.record.finding.clone(), old.shortest.clone()));
+        let is_allowed = self.config.options.allow_device_faults;
+        own.chain(earlier).filter(|(finding, _)| finding.may_fault_device && !is_allowed).collect()
+    }
+
     fn work(&self, night: Night) -> Result<(), Error> {
         self.state().checkpoint()?;
         if self.config.canary {
@@ -73,6 +86,8 @@ impl<'a> Campaign<'a> {
         }
         let mut corpus = if self.config.corpus.is_none() { self.rig.corpus() } else { Vec::new() };
         corpus.extend(self.state().open_corpora(self.config)?);
+        let faults = &self.device_faults(&night);
+        corpus.retain(|entry| faults.iter().all(|(_, faulting)| faulting.steps != entry.steps));
         let ordinals = self.ordinals()?;
         let first = Device::new(self, ordinals[0]);
         self.record(first.replay_baseline(night).and_then(|()| first.finish_shrinking()));
@@ -81,7 +96,9 @@ impl<'a> Campaign<'a> {
                 let (gpus, corpus) = (ordinals.len() as u64, corpus.clone());
                 let share = |all: u64| all / gpus + u64::from((index as u64) < all % gpus);
                 let share = self.config.executions.map_or(u64::MAX, share);
-                scope.spawn(move || self.record(Device::new(self, ordinal).explore(corpus, share)));
+                scope.spawn(move || {
+                    self.record(Device::new(self, ordinal).explore(corpus, faults, share))
+                });
             }
         });
         Ok(())

@@ -164,7 +164,8 @@ impl<'a> State<'a> {
     }
 
     fn tell_progress(&mut self) {
-        self.tally.totals.findings = self.findings.distinct().count() as u64;
+        let reported = self.findings.distinct().filter(|(_, record)| record.is_reported());
+        self.tally.totals.findings = reported.count() as u64;
         (self.observer)(&Event::Progress(self.tally.totals));
     }
 

@@ -172,6 +172,33 @@ fn every_gpu_gets_a_worker() {
 }
 
 #[test]
+fn a_device_fault_on_hardware_is_provoked_once() {
+    let scratch = Scratch::new();
+    let log = scratch.path("log");
+    let c = format!(
+        "int cuEventCreate(void **event, unsigned flags) {{
+            FILE *log = fopen({log:?}, \"a\"); fputs(\"x\", log); fclose(log);
+            return 700;
+        }}"
+    );
+    let (gpu, corpus) = (scratch.mock_hardware("gpu", &c), scratch.path("corpus"));
+    scratch.scenario("corpus/faulting.json", "{'op': 'event_create', 'id': 'e'}");
+    let fuzz = |flags: &[&str]| {
+        let common = ["fuzz", "--json", "--driver", &gpu, "--corpus", &corpus];
+        cushake(common.iter().chain(flags))
+    };
+    let (first, second) = (scratch.path("first"), scratch.path("second"));
+    let finding = fuzz(&["--out", &first]).exits(1).finding("status", "driver");
+    assert!(finding["may_fault_device"] == true && finding["reproduced"].is_null(), "{finding}");
+    shell(finding["replay"].as_str().unwrap(), "/").exits(3);
+
+    scratch.scenario("corpus/harmless.json", "{'op': 'sync'}");
+    fuzz(&["--out", &first, "--executions", "1"]).exits(1);
+    fuzz(&["--out", &second, "--executions", "1", "--baseline", &first]).exits(0);
+    assert_eq!(fs::read_to_string(log).unwrap(), "x");
+}
+
+#[test]
 fn a_second_campaign_is_refused_and_sigterm_ends_the_first_cleanly() {
     let planted = Planted::new(&["six-streams"]);
     let first = planted.start();

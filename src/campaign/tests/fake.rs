@@ -40,6 +40,8 @@ pub struct Fake {
     pub builds_up: bool,
     /// Whether fresh workers cannot be started, as if the campaign had been killed.
     pub is_broken: bool,
+    /// Whether every fresh worker passes.
+    pub is_unrepeatable: bool,
     pub gpus: usize,
     pub log: Mutex<Log>,
 }
@@ -48,7 +50,7 @@ pub struct Fake {
 pub struct Log {
     pub settings: Vec<Settings>,
     pub avoided: Vec<String>,
-    pub replays: u64,
+    pub replay_seeds: Vec<u64>,
 }
 
 impl Fake {
@@ -81,15 +83,16 @@ impl Rig for Fake {
 
     fn execute(
         &self,
-        _: &Options,
+        options: &Options,
         scenario: &Scenario,
         extent: Extent,
     ) -> Result<execute::Outcome, RunError> {
-        self.log.lock().unwrap().replays += 1;
+        self.log.lock().unwrap().replay_seeds.push(options.seed);
         if self.is_broken {
             return Err(RunError::Worker("no worker starts".into()));
         }
-        let finding = self.failure(std::slice::from_ref(scenario));
+        let finding =
+            self.failure(std::slice::from_ref(scenario)).filter(|_| !self.is_unrepeatable);
         let executions = if finding.is_some() { 1 } else { extent.executions };
         Ok(execute::Outcome { driver: self.driver(), executions, finding, ..Default::default() })
     }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::slice::from_ref;
 
-use super::fake::{Bug, Fake, Place, bug};
+use super::fake::{Bug, Fake, Place, bug, scenario};
 use crate::campaign::{Config, run};
 use crate::oracle::Kind;
 use crate::report::{Replay, Verdict};
@@ -33,6 +33,17 @@ fn findings_are_new_then_known_then_fixed_then_new_again() {
 }
 
 #[test]
+fn a_replay_has_the_data_of_the_night_that_found_it() {
+    let (place, fake) = (Place::new(), Fake::new(&SCRIPT, &[bug("event", Kind::Crash, "cuA")]));
+    for number in 1..=3 {
+        let mut config = night(&place, number, 3);
+        config.options.seed = number.into();
+        assert!(fake.run(&config).report.findings[0].replay.ends_with("--seed 1"));
+    }
+    assert!(fake.log.lock().unwrap().replay_seeds.iter().all(|&seed| seed == 1));
+}
+
+#[test]
 fn a_known_leak_does_not_excuse_another_with_its_signature() {
     let place = Place::new();
     let leaks = [bug("event", Kind::Leak, "memory"), bug("stream", Kind::Leak, "memory")];
@@ -60,12 +71,14 @@ fn a_device_fault_stops_all_and_is_never_sent_again_unasked() {
     for file in ["original.json", "shortest.json", "history.json", "finding.json"] {
         assert!(place.each("1", file)[0].contains("\"may_fault_device\": true"), "{file}");
     }
+    scenario("event").save(place.path("1/corpus/faulting.json")).unwrap();
     fake.run(&night(&place, 1, 1));
+    assert_eq!(fake.log.lock().unwrap().settings[1].corpus, [scenario("alloc")]);
     assert_eq!(fake.run(&night(&place, 2, 1)).report.baseline[0].result, Replay::Untested);
     // It is still known two nights on, but a night that it cut short is no pass.
     let third = fake.run(&night(&place, 3, 100));
     assert_eq!(third.report.headline(), "ERROR: incomplete, with no new findings, 1 still failing");
-    assert_eq!(fake.log.lock().unwrap().replays, 0);
+    assert_eq!(fake.log.lock().unwrap().replay_seeds.len(), 0);
 
     let mut allowed = night(&place, 1, 1);
     allowed.options.allow_device_faults = true;
@@ -79,9 +92,9 @@ fn a_device_fault_while_shrinking_ends_the_shrinking_for_good() {
     let fake = Fake::new(&["stream event"], &[bug("stream event", Kind::Crash, "cuA"), fault]);
     let outcome = fake.run(&place.config("out", 100));
     assert_eq!((outcome.report.findings.len(), outcome.report.totals().executions), (2, 1));
-    let replays = fake.log.lock().unwrap().replays;
+    let replays = fake.log.lock().unwrap().replay_seeds.len();
     fake.run(&place.config("out", 1));
-    assert_eq!(fake.log.lock().unwrap().replays, replays);
+    assert_eq!(fake.log.lock().unwrap().replay_seeds.len(), replays);
 }
 
 #[test]

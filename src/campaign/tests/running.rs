@@ -44,10 +44,22 @@ fn a_resume_shrinks_from_the_stored_history_and_counts_what_came_before() {
 fn what_does_not_reproduce_is_kept_and_marked() {
     let place = Place::new();
     let failing = Fake::new(&["event"], &[bug("event", Kind::Crash, "cuA")]);
-    Fake { is_broken: true, ..failing }.run(&place.config("out", 1));
-    let outcome = Fake::new(&["alloc"], &[]).run(&place.config("out", 1));
+    let outcome = Fake { is_unrepeatable: true, ..failing }.run(&place.config("out", 1));
     assert_eq!(outcome.report.findings[0].reproduced, Some(false));
     assert_eq!(outcome.report.verdict(), Verdict::Fail);
+}
+
+#[test]
+fn growth_that_does_not_reproduce_raises_no_alarm_and_hides_none() {
+    let place = Place::new();
+    let fake = |is_unrepeatable| Fake {
+        is_unrepeatable,
+        ..Fake::new(&["event"], &[bug("event", Kind::Slowdown, "round-time")])
+    };
+    let report = fake(true).run(&place.config("out", 20)).report;
+    assert_eq!(report.headline(), "PASS: no findings");
+    assert!(report.notes.iter().any(|note| note.contains("a slowdown was seen 20 times")));
+    assert_eq!(found(&fake(false).run(&place.config("out", 50))), [("slowdown:round-time", 70, 1)]);
 }
 
 #[test]
