@@ -190,9 +190,16 @@ impl<'c, 'a> Device<'c, 'a> {
         let files = record.show(&scenario, &self.options);
         let Some(name) = state.add(record, &scenario, files)? else { return Ok(None) };
         drop(state);
-        let history = history();
-        self.save_history(&name, &history, is_device_fault)?;
-        self.shrink(&name, || history).map(Some)
+        let saved_history = || {
+            let history = history();
+            self.campaign.record(self.save_history(&name, &history, is_device_fault));
+            history
+        };
+        if is_device_fault {
+            saved_history();
+            return Ok(Some(name));
+        }
+        self.shrink(&name, saved_history).map(Some)
     }
 
     /// Only this process can rebuild the history, so a resume needs it on disk.

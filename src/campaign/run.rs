@@ -105,7 +105,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// The loss of one GPU leaves the others at work. A disk that fails stops all.
-    fn record(&self, result: Result<(), Error>) {
+    pub fn record(&self, result: Result<(), Error>) {
         if let Err(error) = result {
             if matches!(error, Error::Disk { .. }) {
                 self.halt();

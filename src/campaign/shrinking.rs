@@ -1,5 +1,7 @@
 //! Shrinking a saved finding, and recording what came of it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::device::Device;
@@ -16,7 +18,7 @@ impl Device<'_, '_> {
     pub fn shrink(
         &self,
         name: &str,
-        history: impl FnOnce() -> Vec<Scenario>,
+        history: impl FnOnce() -> Vec<Scenario> + Send,
     ) -> Result<String, Error> {
         let (mut record, shortest) = {
             let findings = &self.campaign.state().findings;
@@ -47,7 +49,7 @@ impl Device<'_, '_> {
         &self,
         record: &Record,
         shortest: &Scenario,
-        history: impl FnOnce() -> Vec<Scenario>,
+        history: impl FnOnce() -> Vec<Scenario> + Send,
     ) -> Result<Triaged, RunError> {
         let campaign = self.campaign;
         let spent = std::time::Duration::try_from_secs_f64(record.shrink_seconds);
@@ -58,10 +60,25 @@ impl Device<'_, '_> {
             stop: &|| campaign.must_stop(),
             ..Settings::of(&self.options)
         };
-        let runner = |scenario: &Scenario, extent: Extent| {
-            campaign.rig.execute(&self.options, scenario, extent)
+        // Rebuilding a history takes seconds, and most failures come again without it. For the
+        // others it is rebuilt, and so saved, as soon as one replay has passed or none was made.
+        let (history, has_failed) =
+            (LazyLock::new(|| Mutex::new(history())), AtomicBool::new(false));
+        let keep_history = || {
+            if !has_failed.load(Ordering::Relaxed) {
+                LazyLock::force(&history);
+            }
         };
-        triage(&record.finding, shortest, history, &runner, &settings)
+        let runner = |scenario: &Scenario, extent: Extent| {
+            let outcome = campaign.rig.execute(&self.options, scenario, extent)?;
+            has_failed.fetch_or(outcome.finding.is_some(), Ordering::Relaxed);
+            keep_history();
+            Ok(outcome)
+        };
+        let take = || std::mem::take(&mut *history.lock().unwrap_or_else(PoisonError::into_inner));
+        let triaged = triage(&record.finding, shortest, take, &runner, &settings);
+        keep_history();
+        triaged
     }
 
     fn save(&self, name: &str, mut record: Record, shortest: &Scenario) -> Result<String, Error> {

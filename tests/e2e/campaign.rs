@@ -17,7 +17,6 @@ pub struct Planted {
     pub scratch: Scratch,
     pub out: String,
     driver: String,
-    corpus_size: usize,
 }
 
 impl Planted {
@@ -28,7 +27,7 @@ impl Planted {
             scratch.file(&format!("corpus/{fault}.json"), text);
         }
         let (out, driver) = (scratch.path("out"), format!("sim:{}", faults.join(",")));
-        Self { scratch, out, driver, corpus_size: faults.len() }
+        Self { scratch, out, driver }
     }
 
     /// With no limit. It keeps nothing, so its corpus stays the same.
@@ -42,7 +41,8 @@ impl Planted {
 
     /// Runs just its corpus.
     pub fn run(&self, flags: &[&str]) -> Ran {
-        Ran::of(self.command().args(["--executions", &self.corpus_size.to_string()]).args(flags))
+        let corpus_size = fs::read_dir(self.scratch.path("corpus")).unwrap().count();
+        Ran::of(self.command().args(["--executions", &corpus_size.to_string()]).args(flags))
     }
 
     /// Starts it with a mark in its environment, which its workers inherit.
@@ -252,6 +252,7 @@ fn a_folder_of_format_1_is_merged_replayed_and_resumed() {
     let (sample, copy) = ("tests/formats/campaign-1", scratch.path("copy"));
     let merged = cushake(["merge", sample, "--json", "--out", &scratch.path("merged")]).exits(1);
     assert_eq!(merged.finding("status", "driver")["call"], "cuStreamCreate");
+    assert_ne!(fs::read_dir(scratch.path("merged/corpus/.features")).unwrap().count(), 0);
 
     let fuzz = |flags: &[&str]| {
         cushake(["fuzz", "--driver", "sim", "--executions", "1", "--json"].iter().chain(flags))

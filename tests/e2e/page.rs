@@ -92,6 +92,7 @@ fn hostile_names_stay_text() {
 #[ignore = "needs chromium and xmllint; .ci/run runs it"]
 fn a_campaigns_page_plots_its_progress_and_a_leak() {
     let planted = Planted::new(&["leak-device"]);
+    planted.scratch.scenario("corpus/passing.json", "{'op': 'event_create', 'id': 'e'}");
     planted.run(&[]).exits(1);
     let seen = assert_sound(&planted.out, "FAIL: 1 new finding");
     assert_eq!(seen["lines"], 3, "{seen}");
