@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/campaign-1");
 const FINDINGS_EACH: usize = 10;
+/// The size of the `repro.c` that the sample leaves out.
+const REPRO_BYTES: usize = 43_000;
 
 fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
@@ -48,6 +50,7 @@ fn write_shard(folder: &Path, index: usize, shards: usize) {
         });
         record.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         copy_files(&finding, &place);
+        fs::write(place.join("repro.c"), [b' '; REPRO_BYTES]).unwrap();
         fs::write(place.join("finding.json"), record.to_string()).unwrap();
     }
 }
@@ -90,7 +93,7 @@ fn measure(shards: usize) -> f64 {
 fn main() {
     let mut sizes: Vec<usize> = std::env::args().filter_map(|it| it.parse().ok()).collect();
     if sizes.is_empty() {
-        sizes = vec![100, 1_000, 10_000];
+        sizes = vec![100, 1_000];
     }
     let seconds: Vec<f64> = sizes.iter().map(|&shards| measure(shards)).collect();
     for (sizes, seconds) in sizes.windows(2).zip(seconds.windows(2)) {

@@ -124,6 +124,7 @@ fn a_finding_is_shrunk_and_replays_from_wherever_it_is_moved() {
     fs::rename(finding["folder"].as_str().unwrap(), &moved).unwrap();
     shell("./replay.sh --json", &moved).exits(1).finding("crash", "driver");
     shell("cc -fsyntax-only repro.c", &moved).exits(0);
+    assert!(read(&moved, "repro.c").contains("cuMemsetD8"));
 }
 
 #[test]

@@ -18,16 +18,16 @@ fn findings_are_new_then_known_then_fixed_then_new_again() {
     let place = Place::new();
     let (crash, leak) = (bug("event", Kind::Crash, "cuA"), bug("stream", Kind::Leak, "memory"));
     // With one execution the explorer meets no bug, so only the replay can tell.
-    let nights: [(&[Bug], u64, &str); 6] = [
-        (from_ref(&crash), 3, "FAIL: 1 new finding"),
-        (from_ref(&crash), 1, "PASS: no new findings, 1 still failing"),
-        (&[crash.clone(), leak.clone()], 3, "FAIL: 1 new finding, 1 still failing"),
-        (&[crash.clone(), leak.clone()], 30, "PASS: no new findings, 2 still failing"),
-        (from_ref(&leak), 3, "PASS: no new findings, 1 still failing, 1 fixed"),
-        (from_ref(&crash), 3, "FAIL: 1 new finding, 1 fixed"),
+    let nights: [(Vec<Bug>, u64, &str); 6] = [
+        (vec![crash.clone()], 3, "FAIL: 1 new finding"),
+        (vec![crash.clone()], 1, "PASS: no new findings, 1 still failing"),
+        (vec![crash.clone(), leak.clone()], 3, "FAIL: 1 new finding, 1 still failing"),
+        (vec![crash.clone(), leak.clone()], 30, "PASS: no new findings, 2 still failing"),
+        (vec![leak.clone()], 3, "PASS: no new findings, 1 still failing, 1 fixed"),
+        (vec![crash], 3, "FAIL: 1 new finding, 1 fixed"),
     ];
     for (number, (bugs, executions, headline)) in (1..).zip(nights) {
-        let outcome = Fake::new(&SCRIPT, bugs).run(&night(&place, number, executions));
+        let outcome = Fake::new(&SCRIPT, &bugs).run(&night(&place, number, executions));
         assert_eq!(outcome.report.headline(), headline, "night {number}");
     }
 }
