@@ -37,7 +37,7 @@ pub enum Difference {
 /// One scenario on each driver in turn.
 #[derive(Debug)]
 pub struct Comparison {
-    /// By driver. It ends with an answer that [`Answer::is_final`], if there is one.
+    /// By driver. It ends with an answer that is final, if there is one.
     pub answers: Vec<Answer>,
     pub difference: Option<Difference>,
     /// Whether its data changes from run to run on every driver, and so cannot be compared.
