@@ -22,6 +22,8 @@ impl Id {
     pub const CONTEXT: Self = Self(0);
     /// The buffer that stages filters for the default stream.
     pub const STAGING: Self = Self(1);
+    /// Where a call that is to fail stores its handle. A free id may go to another thread meanwhile.
+    pub(super) const DISCARD: Self = Self(2);
 }
 
 /// The clocks that a context keeps.

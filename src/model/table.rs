@@ -39,7 +39,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A table with only the two resources that no step creates.
+    /// A table with only the three resources that no step creates.
     pub fn new(context: Resource) -> Self {
         let entry = |resource| Entry {
             resource,
@@ -49,7 +49,9 @@ impl Table {
             newer: Id::CONTEXT,
         };
         let mut entries = Vec::with_capacity(16);
-        entries.extend([context, Resource::new(Kind::Device, 0)].map(entry));
+        entries.extend(
+            [context, Resource::new(Kind::Device, 0), Resource::new(Kind::Device, 0)].map(entry),
+        );
         Self {
             entries,
             free: vec![Vec::new(); MAX_THREADS + 1],

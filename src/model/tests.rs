@@ -125,6 +125,22 @@ fn many_long_loops_cost_no_more_each_than_one() {
 }
 
 #[test]
+fn a_call_that_is_to_fail_stores_into_no_resources_handle() {
+    let steps = r#"{"op": "alloc", "id": "a", "bytes": 0, "expect": "CUDA_ERROR_INVALID_VALUE"},
+        {"op": "alloc", "id": "b", "bytes": 1}"#;
+    let plan =
+        Plan::new(&format!(r#"{{"format": 1, "steps": [{steps}]}}"#).parse().unwrap()).unwrap();
+    let (mut model, mut thread, mut script) =
+        (Model::new(Settings::dry(1 << 30)), Thread::default(), Script::default());
+    let [refused, made] = [0, 1].map(|index| {
+        model.step(&plan, index, &mut thread, &mut script).unwrap();
+        let [Action::Call(_, words)] = &script.actions[..] else { panic!("{script:?}") };
+        words[0]
+    });
+    assert_ne!(refused, made);
+}
+
+#[test]
 fn threads_share_nothing_without_a_barrier() {
     let threads = |one: &str, two: &str| format!("{{'op':'parallel','threads':[[{one}],[{two}]]}}");
     let (fill, read, barrier) =

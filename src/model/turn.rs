@@ -276,7 +276,8 @@ impl<'a> Turn<'a> {
         }
         let mut charges = charge(resource).into_iter().chain([(Account::Resources, 1)]);
         charges.try_for_each(|(account, amount)| self.afford(account, amount))?;
-        Ok(self.model.table.next_id())
+        let is_to_fail = self.expect.is_some() || self.script.refusal.is_some();
+        Ok(if is_to_fail { Id::DISCARD } else { self.model.table.next_id() })
     }
 
     pub fn create(&mut self, slot: impl Into<Option<Slot>>, mut resource: Resource) -> Id {
