@@ -8,7 +8,7 @@ use rand::{Rng, RngExt, SeedableRng};
 
 use super::cost::{Cost, ENDURANCE_LIMIT, Platform, cost, largest_buffer};
 use super::dice::Dice;
-use super::generate::{Theme, generate, pair_count};
+use super::generate::{Theme, early_turns, generate};
 use super::mutate::mutate;
 use super::steer::Steering;
 use crate::scenario::{Op, Scenario, Step};
@@ -110,7 +110,7 @@ pub struct Schedule {
     /// The corpus that it started from, which is run first.
     given: VecDeque<Arc<Scenario>>,
     parents: Vec<Arc<Scenario>>,
-    pairs: usize,
+    turns: usize,
     /// The estimated time that has gone to short, heavy and endurance scenarios, and their numbers.
     spent: [(u64, u64); 3],
     /// Whether to draw nothing but short scenarios.
@@ -130,7 +130,7 @@ impl Schedule {
             next: 0,
             given,
             parents,
-            pairs: 0,
+            turns: 0,
             spent: [(0, 0); 3],
             is_short_only: false,
             steering,
@@ -159,7 +159,7 @@ impl Schedule {
     pub fn charge(&mut self, drawn: &Drawn) {
         let lane = match drawn.recipe.origin {
             Origin::Given(_) => return,
-            Origin::Fresh(Theme::Pair(nth)) if nth < pair_count() => return,
+            Origin::Fresh(Theme::Turn(nth)) if nth < early_turns() => return,
             Origin::Fresh(Theme::Short) | Origin::Mutant(..) => 0,
             Origin::Fresh(Theme::Heavy) => 1,
             Origin::Fresh(_) => 2,
@@ -178,16 +178,16 @@ impl Schedule {
     pub fn block(&mut self) -> Vec<Recipe> {
         let mut origins: Vec<_> =
             self.given.drain(..self.given.len().min(BLOCK as usize)).map(Origin::Given).collect();
-        let is_first_turn = self.pairs < pair_count() && !self.is_short_only;
+        let is_first_turn = self.turns < early_turns() && !self.is_short_only;
         let endurance = (is_first_turn || self.owed(2, ENDURANCE_SHARE, 1) > 0).then(|| {
-            match is_first_turn || self.rng.random_ratio(1, 8) {
-                true => Theme::Pair(self.pairs),
+            match is_first_turn || self.rng.random_ratio(1, 2) {
+                true => Theme::Turn(self.turns),
                 false => Theme::Endurance,
             }
         });
         let heavy = std::iter::repeat_n(Theme::Heavy, self.owed(1, HEAVY_SHARE, 16) as usize);
         let long: Vec<_> = heavy.chain(endurance).take(BLOCK as usize - origins.len()).collect();
-        self.pairs += usize::from(matches!(long.last(), Some(Theme::Pair(_))));
+        self.turns += usize::from(matches!(long.last(), Some(Theme::Turn(_))));
         while origins.len() + long.len() < BLOCK as usize {
             let mut parent = || self.parents[self.rng.random_range(0..self.parents.len())].clone();
             let is_mutant = !self.parents.is_empty() && origins.len() % 8 == 7;

@@ -13,7 +13,7 @@ fn generated(count: usize, platform: Platform) -> impl Iterator<Item = Scenario>
     (0..count).map(move |i| {
         rng.fill_bytes(&mut bytes);
         let theme =
-            [Theme::Short, Theme::Heavy, Theme::Heavy, Theme::Endurance, Theme::Pair(i / 5)][i % 5];
+            [Theme::Short, Theme::Heavy, Theme::Heavy, Theme::Endurance, Theme::Turn(i / 5)][i % 5];
         generate(&mut Dice::new(&bytes), theme, platform)
     })
 }

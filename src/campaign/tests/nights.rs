@@ -1,5 +1,4 @@
 use std::fs;
-use std::slice::from_ref;
 
 use super::fake::{Bug, Fake, Place, bug, scenario};
 use crate::campaign::{Config, run};

@@ -120,7 +120,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             Theme::Heavy => {
                 dice.pick(&[600, 4200, 4200, 130 << 10, 130 << 10, 2100 << 10, 9 << 20])
             }
-            Theme::Endurance | Theme::Pair(_) => dice.pick(&[64, 300]),
+            Theme::Endurance | Theme::Turn(_) => dice.pick(&[64, 300]),
         };
         let swarm = swarm(dice, theme, platform, scale);
         let (lowering, model) =

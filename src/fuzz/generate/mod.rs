@@ -20,6 +20,8 @@ use crate::scenario::{Scenario, Step};
 const ROUNDS: (u64, u64) = (1000, 200_000);
 /// The rounds of a pair's first turn: past where a 16-bit counter wraps.
 const FIRST_ROUNDS: u64 = 70_000;
+/// How many resources a turn keeps alive: past a table of 2,048, and within the budget.
+const PILE: u64 = 2100;
 
 /// What kind of scenario to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,17 +32,38 @@ pub enum Theme {
     Heavy,
     /// A short balanced sequence, repeated thousands of times.
     Endurance,
-    /// The same, of only the nth pair of a creation and its release.
-    Pair(usize),
+    /// The nth of the turns in which each move is repeated by itself.
+    Turn(usize),
 }
 
-/// How many pairs there are for [`Theme::Pair`].
-pub fn pair_count() -> usize {
-    pairs().count()
+/// What each move gets a turn at, in order: the pairs of a creation and its release, piles of each
+/// kind of resource, and then every other move.
+fn turns() -> impl Iterator<Item = (&'static Move, bool)> + Clone {
+    let those = |wanted: fn(&&Move) -> bool, piles| {
+        MOVES.iter().filter(wanted).map(move |one| (one, piles))
+    };
+    those(|one| one.creates, false)
+        .chain(those(|one| one.piles_up(), true))
+        .chain(those(|one| !one.creates, false))
 }
 
-fn pairs() -> impl Iterator<Item = &'static Move> {
-    MOVES.iter().filter(|candidate| candidate.creates)
+/// How many of the turns are about creating, and are taken before any other endurance run.
+pub fn early_turns() -> usize {
+    turns().filter(|(one, _)| one.creates).count()
+}
+
+fn take_turn(builder: &mut Builder, nth: usize) {
+    let (chosen, piles) = turns().cycle().nth(nth % turns().count()).expect("a cycle has no end");
+    if piles {
+        builder.keep_many(PILE, |builder| builder.make(chosen));
+        return;
+    } else if !chosen.creates {
+        // What it needs is made once, outside the loop.
+        builder.make(chosen);
+    }
+    builder.endure(if nth < early_turns() { FIRST_ROUNDS } else { ROUNDS.1 }, |builder| {
+        builder.make(chosen)
+    });
 }
 
 /// A valid scenario, whose only mistakes are those with a documented status, which it expects.
@@ -63,12 +86,7 @@ pub fn generate(dice: &mut Dice, theme: Theme, platform: Platform) -> Scenario {
             builder.make_moves(before);
             builder.endure(rounds, |builder| builder.make_moves(moves));
         }
-        Theme::Pair(nth) => {
-            let pair = pairs().nth(nth % pair_count()).expect("it is below their count");
-            builder.endure(if nth < pair_count() { FIRST_ROUNDS } else { ROUNDS.1 }, |builder| {
-                builder.make(pair)
-            });
-        }
+        Theme::Turn(nth) => take_turn(&mut builder, nth),
     }
     finish(builder.into_steps(), platform)
 }

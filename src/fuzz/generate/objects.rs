@@ -139,8 +139,14 @@ impl Builder<'_, '_> {
         let instance = self.some(Sort::GraphExec, Self::graph)?;
         self.launch_instance(&instance)?;
         if self.dice.one_in(2) {
-            self.some(Sort::Event, Self::event)?;
-            self.order_somehow()?;
+            let (event, wait) = (
+                self.some(Sort::Event, Self::event)?,
+                self.dice.pick(&[Op::EventPoll, Op::EventPoll, Op::EventSync]),
+            );
+            let record =
+                self.on_some_stream(Step::new(Op::EventRecord).with("id", event.name.clone()));
+            self.emit(record)?;
+            self.on(wait, &event)?;
         }
         self.things
             .iter_mut()

@@ -66,19 +66,19 @@ impl Builder<'_, '_> {
             (0..self.dice.between(3, if self.theme == Theme::Heavy { 40 } else { 9 }))
                 .for_each(|_| self.make(maker));
         } else {
-            self.keep_many(|builder| builder.make(maker));
+            let times = self.dice.size(super::PILE);
+            self.keep_many(times, |builder| builder.make(maker));
         }
         self.scale = scale;
         Some(())
     }
 
-    fn keep_many(&mut self, make_one: impl FnOnce(&mut Self)) -> Option<()> {
+    pub fn keep_many(&mut self, times: u64, make_one: impl FnOnce(&mut Self)) -> Option<()> {
         let (mark, body) = (self.made, self.body(make_one));
         let kept = self.things.last().filter(|thing| thing.serial > mark).cloned();
         let is_large = self.things.iter().any(|thing| thing.serial > mark && thing.bytes > 1 << 20);
-        let times = self
-            .dice
-            .size(if is_large { 20 } else { 2100 })
+        let times = times
+            .min(if is_large { 20 } else { times })
             .min(self.affordable(&body, 200_000_000))
             .max(2);
         self.repeat(times, body);
