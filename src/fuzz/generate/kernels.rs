@@ -127,7 +127,7 @@ impl Builder<'_, '_> {
     /// A shape with up to `most_axes`, whose work is in proportion to the scale.
     fn convolution(&mut self, most_axes: u64) -> Convolution {
         let rank = self.dice.pick(&[1, 1, 2, 3]).min(most_axes);
-        let is_wide = self.theme == Theme::Heavy && self.dice.one_in(12);
+        let is_wide = self.theme == Theme::Heavy && self.dice.one_in(3);
         let batch =
             if is_wide { self.dice.size(140_000) } else { self.dice.pick(&[1, 1, 1, 2, 5]) };
         let room = (self.scale.min(1 << 20) / 8 / batch).max(if is_wide { 2 } else { 27 });
