@@ -13,7 +13,7 @@ pub use shrinking::minimize;
 use artifact::{PLATFORM, admit};
 
 use super::repair::is_sendable;
-use crate::model::{Audit, audit};
+use crate::model::{Audit, Scruple, audit, audit_with};
 use crate::oracle::{Blame, Finding};
 use crate::plan::Plan;
 use crate::report::FindingText;
@@ -52,7 +52,9 @@ fn assert_reads_back(scenario: &Scenario) {
 /// fails through its own fault. Gives the features of the run.
 pub fn model(bytes: &[u8], simulator: &mut Rig) -> Result<Vec<u32>, Halt> {
     let Some((scenario, plan)) = admit(bytes) else { return Ok(Vec::new()) };
-    let flaw = match audit(&plan, PLATFORM.memory) {
+    // Only a driver can say whether a valid step fails as it expects to.
+    let is_decidable: Scruple = |script, expect| expect.is_none() || script.refusal.is_some();
+    let flaw = match audit_with(&plan, PLATFORM.memory, is_decidable) {
         Audit::Valid => None,
         Audit::Flawed(flaw) => Some(flaw),
         Audit::Undecided { .. } => return Ok(Vec::new()),

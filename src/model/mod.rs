@@ -22,7 +22,7 @@ mod work;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use audit::{Audit, Flaw, Obstacle, audit, audit_with, first_obstacle};
+pub use audit::{Audit, Flaw, Obstacle, Scruple, audit, audit_with, first_obstacle};
 use budget::Budget;
 pub use budget::MAX_RESOURCES;
 pub use mistake::{Mistake, Outcome, Stop};
