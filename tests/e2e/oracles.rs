@@ -15,7 +15,7 @@ fn each_round(body: &str) -> Trial {
 /// A layer where another process uses `bytes` of the GPU, by the microsecond `t` or the query `n`.
 fn neighbour(bytes: &str, round: &str) -> Trial {
     Trial::layer(&format!(
-        "#include <time.h>\n{DEVICE}{}
+        "{DEVICE}{}
         int cuMemGetInfo_v2(u64 *free, u64 *total) {{
             static u64 n, start; struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now);
             u64 t = now.tv_sec * 1000000ull + now.tv_nsec / 1000; if (!n++) start = t; t -= start;
@@ -141,7 +141,10 @@ fn what_the_scenario_keeps_is_no_leak() {
 
 #[test]
 fn a_round_that_keeps_getting_slower_is_a_slowdown() {
-    for fault in ["usleep(n)", "for (volatile u64 x = 0; x < 300 * n; x++)"] {
+    // It spins by the thread's own clock, so the machine's speed and load do not change the fault.
+    let spin = "struct timespec t; for (u64 start = 0, now = 0; now - start <= 1000 * n; start = start ?: now)
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t), now = t.tv_sec * 1000000000ull + t.tv_nsec";
+    for fault in ["usleep(n)", spin] {
         let trial = each_round(fault);
         trial.run(&repeat(1200, EVENT), &[]).exits(1).finding("slowdown", "driver");
         trial.run(EVENT, &["--times=1200"]).exits(1).finding("slowdown", "driver");

@@ -124,7 +124,7 @@ impl Scratch {
 
     fn layer_over(&self, library: &Path, folder: &str, c: &str) -> String {
         let prelude = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <fcntl.h>\n#include <signal.h>\n\
-            #include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>\n\
+            #include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n#include <time.h>\n#include <unistd.h>\n\
             typedef unsigned long long u64;\n\
             #define NEXT(name) ({ static void *next; if (!next) next = dlsym(RTLD_NEXT, #name); (__typeof__(&name))next; })\n";
         let source = self.file(&format!("{folder}/layer.c"), format!("{prelude}{c}\n"));
