@@ -3,7 +3,9 @@
 use super::link::Features;
 use super::quote::{braces, list, string};
 use crate::driver::{Entry, Library, Status};
-use crate::scenario::words::{Access, Dtype, Element, Engine, Float, Memory, Mode, Via, Word};
+use crate::scenario::words::{
+    Access, Dtype, Element, Engine, Float, Memory, Mode, Scratch, Via, Word,
+};
 
 /// Every status with a name or a meaning is below this.
 const CODES: i32 = 6000;
@@ -34,8 +36,12 @@ pub fn all(features: &Features) -> String {
         choices::<Dtype>(),
         choices::<Element>(),
         choices::<Float>(),
+        choices::<Via>(),
+        choices::<Mode>(),
+        choices::<Engine>(),
+        choices::<Scratch>(),
+        choices::<Access>(),
     ]);
-    items.extend([choices::<Via>(), choices::<Mode>(), choices::<Engine>(), choices::<Access>()]);
     items.join("\n\n")
 }
 

@@ -198,7 +198,7 @@ impl Convolve {
     }
 
     /// Whether it stages its filter in the standing buffer when run outside a thread. On a stream,
-    /// or in a thread, it takes stream-ordered memory instead, so that no two convolutions share any.
+    /// or in a thread, it takes scratch memory instead, so that no two convolutions share any.
     pub fn uses_standing_stage(&self) -> bool {
         self.chosen_engine() == Engine::Direct
             && self.staged != Some(false)

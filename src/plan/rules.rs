@@ -129,6 +129,10 @@ fn check_convolve(convolve: &Convolve) -> Checked {
         convolve.slot.is_none() || convolve.staged != Some(false),
         "a filter in a `slot` is staged",
     )?;
+    require(
+        convolve.scratch.is_none() || (convolve.slot.is_none() && convolve.staged != Some(false)),
+        "a convolution that is not staged, or is staged in a `slot`, takes no `scratch`",
+    )?;
     let points = convolution.batch_bytes(convolution.expanded()) / convolution.dtype.bytes();
     require(points < 1 << 31, "a convolution can have at most 2^31 - 1 points in all")
 }

@@ -188,6 +188,7 @@ macro_rules! with_steps {
             staged: flag() "Whether the direct engine copies the filter first; true if omitted.",
             slot: uses(Buffer) "Stages the filter in this `filter_slot` of a `convolve` module.",
             plan: uses(FftPlan) "A kept plan for cuFFT; one is made and destroyed if omitted.",
+            scratch: choice(Scratch) "The kind of its temporary memory. With `device`, the step waits for its stream.",
             stream: uses(Stream) "The stream.",
         }
         FftPlanCreate "fft_plan_create" "`cufftPlanMany`, complex to complex." {

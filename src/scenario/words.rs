@@ -54,6 +54,8 @@ words! {
     Mode { Default "default", Expanded "expanded", Fir "fir" }
     /// What computes a convolution.
     Engine { Direct "direct", Cufft "cufft", Cudnn "cudnn" }
+    /// Where a convolution keeps what it needs only for the length of its step.
+    Scratch { Async "async", Device "device" }
     /// What the device may do with a mapping.
     Access { ReadWrite "read_write", Read "read", None "none" }
 }

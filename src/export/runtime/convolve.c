@@ -4,17 +4,34 @@
 static u64 staging;
 
 /* A convolution with the device pointers of its signal and result. */
-typedef struct { Shape shape; Extents extents; u64 signal, out, stream, filter_bytes; Resource *filter; } Job;
+typedef struct { Shape shape; Extents extents; u64 signal, out, stream, filter_bytes; Resource *filter; int scratch; } Job;
 
 static const char *float_name(int dtype) {
     return dtype == FLOAT_F32 ? "f32" : "f64";
 }
 
-/* Stream-ordered memory for the length of a step. */
-static u64 borrow(u64 bytes, u64 stream) {
+/* Memory for the length of a step. */
+static u64 borrow(const Job *job, u64 bytes) {
     u64 address = 0;
-    ASIDE(cuMemAllocAsync, PTR(&address), bytes, stream);
+#if USES(SCRATCH_DEVICE)
+    if (job->scratch == SCRATCH_DEVICE) {
+        ASIDE(cuMemAlloc_v2, PTR(&address), bytes);
+        return address;
+    }
+#endif
+    ASIDE(cuMemAllocAsync, PTR(&address), bytes, job->stream);
     return address;
+}
+
+static void give_back(const Job *job, const u64 *addresses, int count) {
+#if USES(SCRATCH_DEVICE)
+    if (job->scratch == SCRATCH_DEVICE) {
+        CALL(cuStreamSynchronize, job->stream);
+        for (int i = 0; i < count; i++) CALL(cuMemFree_v2, addresses[i]);
+        return;
+    }
+#endif
+    for (int i = 0; i < count; i++) CALL(cuMemFreeAsync, addresses[i], job->stream);
 }
 
 static int is_line(const Shape *shape) {
@@ -46,10 +63,10 @@ static void stage_filter(const Job *job, u64 to, int is_async) {
 
 static void convolve_staged(const Job *job, int may_stand) {
     int stands = may_stand && job->filter_bytes <= STAGING_BYTES && self == lanes && current_context() == &own_context;
-    u64 stage = stands ? staging : borrow(job->filter_bytes, job->stream);
+    u64 stage = stands ? staging : borrow(job, job->filter_bytes);
     stage_filter(job, stage, !stands);
     launch_direct(job, 0, stage);
-    if (!stands) CALL(cuMemFreeAsync, stage, job->stream);
+    if (!stands) give_back(job, &stage, 1);
 }
 
 static void convolve_through_slot(const Job *job, Resource *slot) {
@@ -69,11 +86,11 @@ static u64 convolve_by_cufft(const Job *job, Ref plan);
 static void convolve_by_cudnn(const Job *job);
 
 DEFINE(convolve, Ref signal, filter, out, slot, plan, stream; u64 points[3], taps[3], batch;
-       int mode, dtype, filter_dtype, engine, staged) {
+       int mode, dtype, filter_dtype, engine, staged, scratch) {
     Shape shape = {{s->points[0], s->points[1], s->points[2]}, {s->taps[0], s->taps[1], s->taps[2]},
                    s->batch, s->mode, s->dtype, s->filter_dtype};
     Job job = {.shape = shape, .extents = extents_of(&shape), .stream = handle_of(s->stream), .filter = find(s->filter),
-               .filter_bytes = volume(s->taps) * (4 << s->filter_dtype)};
+               .filter_bytes = volume(s->taps) * (4 << s->filter_dtype), .scratch = s->scratch};
     u64 transformed = 0;
     job.signal = device_pointer(find(s->signal), 0);
     job.out = device_pointer(find(s->out), 0);

@@ -17,9 +17,9 @@ static void regrid(void (*send)(Entry *, const u64 *), Grid to, Grid from, const
 }
 
 /* Borrows the memory of `to`, and pads `from` into it. */
-static Grid padded(Grid to, Grid from, u64 stream) {
-    to.pointer = borrow(grid_bytes(to), stream);
-    regrid(aside, to, from, (u64[3]){0, 0, 0}, stream);
+static Grid padded(const Job *job, Grid to, Grid from) {
+    to.pointer = borrow(job, grid_bytes(to));
+    regrid(aside, to, from, (u64[3]){0, 0, 0}, job->stream);
     return to;
 }
 
@@ -66,17 +66,16 @@ static u64 convolve_by_cufft(const Job *job, Ref kept) {
 #endif
     u64 plan = kept ? handle_of(kept) : make_plan(aside, points, shape->batch, shape->dtype);
     ASIDE(cufftSetStream, plan, stream);
-    Grid a = padded(transform, (Grid){job->signal, shape->dtype, shape->points, shape->batch, 1}, stream);
+    Grid a = padded(job, transform, (Grid){job->signal, shape->dtype, shape->points, shape->batch, 1});
     ASIDE(*execute, plan, a.pointer, a.pointer, forward);
-    Grid b = padded(transform, filter, stream);
+    Grid b = padded(job, transform, filter);
     ASIDE(*execute, plan, b.pointer, b.pointer, forward);
     u64 values[] = {a.pointer, b.pointer, shape->batch * volume(points), volume(points)};
     u64 multiply = built_in(image_regrid_ptx, shape->dtype == FLOAT_F32 ? "multiply_f32" : "multiply_f64");
     launch_over(aside, multiply, values[2], stream, values, COUNT(values));
     ASIDE(*execute, plan, a.pointer, a.pointer, inverse);
     crop(job, a);
-    CALL(cuMemFreeAsync, a.pointer, stream);
-    CALL(cuMemFreeAsync, b.pointer, stream);
+    give_back(job, (u64[]){a.pointer, b.pointer}, 2);
     if (!kept) CALL(cuStreamSynchronize, stream), CALL(cufftDestroy, plan);
     return volume(points);
 }
@@ -133,15 +132,13 @@ static void convolve_by_cudnn(const Job *job) {
     ASIDE(cudnnGetConvolutionForwardWorkspaceSize, self->cudnn, d.x, d.w, d.convolution, d.y, algorithm, PTR(&bytes));
     if (bytes > MEMORY_BUDGET - MIN(MEMORY_BUDGET, held.memory + grid_bytes(full)))
         GIVE_UP("cuDNN's workspace of %llu bytes does not fit the budget", bytes);
-    u64 workspace = borrow(bytes + 256, stream);
-    full.pointer = borrow(grid_bytes(full), stream);
-    filter = padded((Grid){0, shape->dtype, shape->taps, 1, 1}, filter, stream);
+    u64 workspace = borrow(job, bytes + 256);
+    full.pointer = borrow(job, grid_bytes(full));
+    filter = padded(job, (Grid){0, shape->dtype, shape->taps, 1, 1}, filter);
     ASIDE(cudnnConvolutionForward, self->cudnn, PTR(&one), d.x, job->signal, d.w, filter.pointer, d.convolution,
           algorithm, workspace, bytes, PTR(&zero), d.y, full.pointer);
     crop(job, full);
-    CALL(cuMemFreeAsync, workspace, stream);
-    CALL(cuMemFreeAsync, full.pointer, stream);
-    CALL(cuMemFreeAsync, filter.pointer, stream);
+    give_back(job, (u64[]){workspace, full.pointer, filter.pointer}, 3);
     CALL(cudnnDestroyTensorDescriptor, d.x);
     CALL(cudnnDestroyTensorDescriptor, d.y);
     CALL(cudnnDestroyFilterDescriptor, d.w);

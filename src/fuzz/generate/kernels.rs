@@ -5,7 +5,7 @@ use super::builder::{Builder, Sort, Thing};
 use super::transfers::axes;
 use crate::kernel::{FILTER_SLOT, Kernel};
 use crate::plan::instruction::Convolution;
-use crate::scenario::words::{Float, ImageName, Mode, Word};
+use crate::scenario::words::{Float, ImageName, Mode, Scratch, Word};
 use crate::scenario::{Name, Op, Step, Value};
 
 /// The index of the `convolve` image.
@@ -191,8 +191,16 @@ impl Builder<'_, '_> {
                 )?;
                 self.convolve(step.with("slot", slot), &shape, false)
             }
-            _ => self.convolve(step, &shape, false),
+            _ => {
+                let step = self.with_some_scratch(step);
+                self.convolve(step, &shape, false)
+            }
         }
+    }
+
+    fn with_some_scratch(&mut self, step: Step) -> Step {
+        let is_plain = self.dice.one_in(2) || (self.is_in_thread && !self.platform.is_simulated);
+        if is_plain { step.with("scratch", Scratch::Device.word()) } else { step }
     }
 
     fn plan_for(&mut self, shape: &Convolution) -> Option<Thing> {
@@ -210,7 +218,8 @@ impl Builder<'_, '_> {
     }
 
     pub fn convolve_by_cufft(&mut self) -> Option<()> {
-        let (shape, step) = (self.convolution(3), Step::new(Op::Convolve).with("engine", "cufft"));
+        let shape = self.convolution(3);
+        let step = self.with_some_scratch(Step::new(Op::Convolve).with("engine", "cufft"));
         if self.dice.one_in(3) {
             return self.convolve(step, &shape, true);
         }
@@ -220,6 +229,7 @@ impl Builder<'_, '_> {
 
     pub fn convolve_by_cudnn(&mut self) -> Option<()> {
         let shape = self.convolution(3);
-        self.convolve(Step::new(Op::Convolve).with("engine", "cudnn"), &shape, true)
+        let step = self.with_some_scratch(Step::new(Op::Convolve).with("engine", "cudnn"));
+        self.convolve(step, &shape, true)
     }
 }

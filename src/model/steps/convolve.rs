@@ -7,14 +7,15 @@ use crate::driver::Entry;
 use crate::kernel::Kernel;
 use crate::model::budget::Account;
 use crate::model::buffer::{Buffer, Route, Span};
+use crate::model::mistake::Stop;
 use crate::model::order::Touch;
 use crate::model::resource::{Id, Kind};
 use crate::model::script::{Temp, Word, Words, words};
 use crate::model::turn::{Taken, Turn};
-use crate::model::work::{Effect, Stream, Timing, Work};
+use crate::model::work::{BESIDE_CAPTURE, Cleared, Effect, Stream, Timing, Work};
 use crate::plan::Ref;
 use crate::plan::instruction::{Convolution, Convolve};
-use crate::scenario::words::Engine;
+use crate::scenario::words::{Engine, Scratch};
 
 /// The registers after the three that registered buffers' pointers may take.
 const STAGE: Temp = 3;
@@ -28,6 +29,7 @@ pub(super) struct Job {
     pub signal: (Span, Word),
     pub out: (Span, Word),
     pub filter: Buffer,
+    pub scratch: Scratch,
 }
 
 impl Job {
@@ -62,7 +64,11 @@ impl Turn<'_> {
             Touch::Write,
             1,
         )?;
-        let job = Job { shape, stream, signal, out, filter };
+        let scratch = step.scratch.unwrap_or_default();
+        if scratch == Scratch::Device && self.model.capture.is_some() {
+            return Err(Stop::Unsupported(BESIDE_CAPTURE));
+        }
+        let job = Job { shape, stream, signal, out, filter, scratch };
         // The reference is a direct convolution, whatever the engine.
         self.check_work(convolution_work(&shape), job.result_count())?;
         match (step.chosen_engine(), step.slot) {
@@ -162,12 +168,12 @@ impl Turn<'_> {
         self.submit(work, Timing::Queued(job.stream), |turn| {
             if !stands {
                 turn.afford(Account::Memory, job.shape.filter_bytes())?;
-                turn.borrow(STAGE, job.shape.filter_bytes().into(), job.stream);
+                turn.borrow(job, STAGE, job.shape.filter_bytes().into());
             }
             turn.stage(entry, copy)?;
             turn.launch_direct(job, Word::Kernel(job.kernel()), stage)?;
             if !stands {
-                turn.give_back(STAGE, job.stream);
+                turn.give_back(job, &[STAGE]);
             }
             Ok(())
         })
@@ -193,17 +199,30 @@ impl Turn<'_> {
         self.launch_direct(job, Word::Temp(FUNCTION, 0), Word::Int(0))?;
         self.apply(staging, first);
         let clock = self.clock_before(job.stream)?;
-        self.apply(work, crate::model::work::Cleared { clock, ..second });
+        self.apply(work, Cleared { clock, ..second });
         Ok(())
     }
 
-    /// Takes stream-ordered memory for the length of a step, into `temp`.
-    pub(super) fn borrow(&mut self, temp: Temp, bytes: Word, stream: Stream) {
-        self.model.capture.iter_mut().for_each(|capture| capture.allocates = true);
-        self.aside(Entry::cuMemAllocAsync, words![Word::OutTemp(temp), bytes, stream]);
+    /// Takes memory for the length of a step, into `temp`.
+    pub(super) fn borrow(&mut self, job: Job, temp: Temp, bytes: Word) {
+        if job.scratch == Scratch::Device {
+            return self.aside(Entry::cuMemAlloc_v2, words![Word::OutTemp(temp), bytes]);
+        }
+        if let Some(capture) = &mut self.model.capture {
+            capture.allocates = true;
+        }
+        self.aside(Entry::cuMemAllocAsync, words![Word::OutTemp(temp), bytes, job.stream]);
     }
 
-    pub(super) fn give_back(&mut self, temp: Temp, stream: Stream) {
-        self.aside(Entry::cuMemFreeAsync, words![Word::Temp(temp, 0), stream]);
+    pub(super) fn give_back(&mut self, job: Job, temps: &[Temp]) {
+        if job.scratch == Scratch::Device {
+            self.aside(Entry::cuStreamSynchronize, words![job.stream]);
+        }
+        for address in temps.iter().map(|&temp| Word::Temp(temp, 0)) {
+            match job.scratch {
+                Scratch::Device => self.aside(Entry::cuMemFree_v2, words![address]),
+                Scratch::Async => self.aside(Entry::cuMemFreeAsync, words![address, job.stream]),
+            }
+        }
     }
 }

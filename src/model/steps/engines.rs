@@ -202,7 +202,7 @@ impl Turn<'_> {
                 (SIGNAL, a, job.grid(job.signal.1, job.shape.points)),
                 (FILTER, b, job.filter_grid(pointer)),
             ] {
-                turn.borrow(temp, to.bytes().into(), stream);
+                turn.borrow(job, temp, to.bytes().into());
                 turn.pad(to, from, stream);
                 turn.aside(execute, words![plan, to.pointer, to.pointer, FORWARD]);
             }
@@ -214,7 +214,7 @@ impl Turn<'_> {
             turn.script.actions.push(multiply);
             turn.aside(execute, words![plan, a.pointer, a.pointer, INVERSE]);
             turn.crop(job, a)?;
-            [SIGNAL, FILTER].into_iter().for_each(|temp| turn.give_back(temp, stream));
+            turn.give_back(job, &[SIGNAL, FILTER]);
             if kept.is_none() {
                 turn.aside(Entry::cuStreamSynchronize, words![stream]);
                 turn.aside(Entry::cufftDestroy, words![plan]);
@@ -251,9 +251,9 @@ impl Turn<'_> {
                 most,
                 what: "cuDNN's workspace",
             });
-            turn.borrow(WORKSPACE, Word::Temp(WORKSPACE_BYTES, WORKSPACE_SPARE), stream);
-            turn.borrow(SIGNAL, full.bytes().into(), stream);
-            turn.borrow(FILTER, converted.bytes().into(), stream);
+            turn.borrow(job, WORKSPACE, Word::Temp(WORKSPACE_BYTES, WORKSPACE_SPARE));
+            turn.borrow(job, SIGNAL, full.bytes().into());
+            turn.borrow(job, FILTER, converted.bytes().into());
             turn.pad(converted, job.filter_grid(pointer), stream);
             let one =
                 if full.dtype == Float::F32 { u64::from(1f32.to_bits()) } else { 1f64.to_bits() };
@@ -276,7 +276,7 @@ impl Turn<'_> {
             ];
             turn.aside(Entry::cudnnConvolutionForward, forward);
             turn.crop(job, full)?;
-            [WORKSPACE, SIGNAL, FILTER].into_iter().for_each(|temp| turn.give_back(temp, stream));
+            turn.give_back(job, &[WORKSPACE, SIGNAL, FILTER]);
             turn.aside(Entry::cudnnDestroyTensorDescriptor, words![x]);
             turn.aside(Entry::cudnnDestroyTensorDescriptor, words![y]);
             turn.aside(Entry::cudnnDestroyFilterDescriptor, words![w]);
