@@ -1,7 +1,8 @@
 //! cushake beside plain C loops of the same calls, and its other measures of speed.
 //!
 //! `cargo bench --bench speed` uses the system's driver, and with none says so and measures only
-//! what is about the simulator. With `-- --no-fuzzing` a real GPU gets no generated scenario.
+//! what is about the simulator. `-- PART…` leaves those parts of CUDA out of generated
+//! scenarios on a GPU, as `--without` does.
 //! `CUSHAKE` names the command, where the benchmark has been moved.
 
 use std::io::{BufRead, BufReader};
@@ -9,12 +10,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use cushake::driver::Choice;
 use cushake::execute::{Execute, Extent};
 use cushake::fuzz::{Explore, Explorer, Settings};
 use cushake::images::IMAGES;
 use cushake::scenario::Scenario;
-use cushake::worker::Options;
+use cushake::worker::{Options, Part};
 
 /// How often each side is measured, turn about.
 const TURNS: usize = 7;
@@ -122,9 +124,9 @@ fn short_scenarios(options: &Options) {
         options: options.clone(),
         seed: 1,
         feedback: true,
+        short_only: true,
         ..Settings::default()
-    })
-    .short_only();
+    });
     let mut rate = || {
         let (started, mut scenarios) = (Instant::now(), 0);
         while started.elapsed() < Duration::from_secs(1) {
@@ -181,6 +183,8 @@ fn peak_of_workers() -> i64 {
 }
 
 fn main() {
+    let parts = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
+    let without = parts.map(|name| Part::from_str(&name, false).expect("a part")).collect();
     let mut options = Options::default();
     options.target.driver = Choice::Sim(Vec::new());
     println!("On the simulator:");
@@ -203,7 +207,5 @@ fn main() {
     println!("\nOn {}:", outcome.driver);
     beside_plain_c(&options);
     start_to_first_call("system");
-    if !std::env::args().any(|argument| argument == "--no-fuzzing") {
-        short_scenarios(&options);
-    }
+    short_scenarios(&Options { without, ..options });
 }

@@ -16,10 +16,10 @@ static RIG: Mutex<Option<Rig>> = Mutex::new(None);
 
 type Target = fn(&[u8], &mut Rig) -> Result<Vec<u32>, Halt>;
 
-/// Gives `bytes` to `target`, with the one rig of this process, which is made for `driver`.
-pub fn run(target: Target, bytes: &[u8], driver: fn() -> String) {
+/// Gives `bytes` to `target`, with the one rig of this process, which `make` makes.
+pub fn run(target: Target, bytes: &[u8], make: fn() -> Result<Rig, Halt>) {
     let mut rig = RIG.lock().expect("a panic ends the process");
-    let rig = rig.get_or_insert_with(|| Rig::new(&driver()).unwrap_or_else(|halt| halt.exit()));
+    let rig = rig.get_or_insert_with(|| make().unwrap_or_else(|halt| halt.exit()));
     for feature in target(bytes, rig).unwrap_or_else(|halt| halt.exit()) {
         // Nothing in Rust reads them, so the stores would otherwise be optimized away.
         let counters = &std::hint::black_box(&COUNTERS).0;

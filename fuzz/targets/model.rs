@@ -3,6 +3,8 @@
 
 mod feedback;
 
+use cushake::fuzz::targets::{Rig, model};
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    feedback::run(cushake::fuzz::targets::model, bytes, || "sim".into());
+    feedback::run(model, bytes, || Rig::new("sim"));
 });

@@ -154,6 +154,7 @@ impl<'c, 'a> Device<'c, 'a> {
             stream: tally.shard.stream(self.options.target.device, tally.runs - 1),
             corpus,
             feedback: self.campaign.config.feedback,
+            short_only: self.campaign.config.short_only,
         }
     }
 

@@ -58,6 +58,7 @@ pub struct Config {
     pub baseline: Option<PathBuf>,
     pub accept: Option<PathBuf>,
     pub feedback: bool,
+    pub short_only: bool,
     /// The most time spent on shrinking one finding.
     pub shrink_time: Duration,
     pub canary: bool,
@@ -78,6 +79,7 @@ impl Config {
             baseline: None,
             accept: None,
             feedback: true,
+            short_only: false,
             shrink_time: Duration::from_secs(120),
             canary: true,
         }

@@ -11,6 +11,7 @@ use super::live::Live;
 use super::{Exit, Failure};
 use crate::campaign::{self, Config, Shard, Workers};
 use crate::driver::Choice;
+use crate::worker::{Options, Part};
 
 #[derive(Args)]
 pub struct FuzzArgs {
@@ -38,6 +39,12 @@ pub struct FuzzArgs {
     /// Generate blindly: keep and mutate nothing
     #[arg(long)]
     no_feedback: bool,
+    /// Generate only short scenarios: no large sizes and no endurance runs
+    #[arg(long)]
+    short_only: bool,
+    /// Parts of CUDA that are never sent, not even to replay or shrink a finding
+    #[arg(long, value_name = "PART[,PART]", value_delimiter = ',')]
+    without: Vec<Part>,
     /// The most time spent on shrinking one finding
     #[arg(long, value_name = "D", default_value = "2m", value_parser = duration)]
     shrink_time: Duration,
@@ -67,6 +74,7 @@ fn devices(text: &str) -> Result<Devices, &'static str> {
 impl From<FuzzArgs> for Config {
     fn from(args: FuzzArgs) -> Self {
         let ordinal = if let Devices::One(ordinal) = args.device { ordinal } else { 0 };
+        let options = args.worker.options(&args.driver, ordinal);
         Self {
             all_devices: args.device == Devices::All,
             duration: args.duration,
@@ -77,8 +85,9 @@ impl From<FuzzArgs> for Config {
             baseline: args.baseline,
             accept: args.accept,
             feedback: !args.no_feedback,
+            short_only: args.short_only,
             shrink_time: args.shrink_time,
-            ..Self::new(args.out, args.worker.options(&args.driver, ordinal))
+            ..Self::new(args.out, Options { without: args.without, ..options })
         }
     }
 }

@@ -2,6 +2,7 @@
 //! that a seed gives the same scenarios on a busy machine as on an idle one.
 
 use crate::scenario::{Op, Step, Value, walk};
+use crate::worker::MAX_GRAPH_LAUNCHES;
 
 /// The longest endurance run, in nanoseconds: on hardware, and on the simulator.
 pub const ENDURANCE_LIMIT: [u64; 2] = [1_500_000_000, 150_000_000];
@@ -20,7 +21,7 @@ impl Platform {
 
     /// The most graph launches in one scenario. A worker on hardware may make only a few times this.
     pub fn graph_launches(self) -> u64 {
-        if self.is_simulated { u64::MAX } else { 100 }
+        if self.is_simulated { u64::MAX } else { MAX_GRAPH_LAUNCHES / 5 }
     }
 }
 
@@ -34,6 +35,27 @@ pub struct Cost {
     pub uses_engine: bool,
     /// Whether threads take stream-ordered memory, which is reported to fault real GPUs.
     pub has_pool_in_threads: bool,
+}
+
+impl Cost {
+    /// The cost of this and then `other`, in one worker.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            nanoseconds: self.nanoseconds.saturating_add(other.nanoseconds),
+            graph_launches: self.graph_launches.saturating_add(other.graph_launches),
+            ends_context: self.ends_context || other.ends_context,
+            uses_engine: self.uses_engine || other.uses_engine,
+            has_pool_in_threads: self.has_pool_in_threads || other.has_pool_in_threads,
+        }
+    }
+
+    /// Whether one worker may be given all of it.
+    pub fn is_safe_on(self, platform: Platform) -> bool {
+        let is_risky = self.graph_launches > MAX_GRAPH_LAUNCHES
+            || self.has_pool_in_threads
+            || (self.ends_context && self.uses_engine);
+        platform.is_simulated || !is_risky
+    }
 }
 
 fn is_word(step: &Step, field: &str, words: &[&str]) -> bool {
@@ -67,7 +89,9 @@ fn takes_from_pool(step: &Step) -> bool {
             is_word(step, "kind", &["async"]) || step.get("stream").or(step.get("pool")).is_some()
         }
         Op::Convolve => {
-            step.get("staged") != Some(&Value::Flag(false)) && step.get("slot").is_none()
+            step.get("staged") != Some(&Value::Flag(false))
+                && step.get("slot").is_none()
+                && !is_word(step, "scratch", &["device"])
         }
         _ => false,
     }

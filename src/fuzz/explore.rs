@@ -19,6 +19,8 @@ pub struct Settings {
     pub corpus: Vec<Scenario>,
     /// Whether scenarios with new features are kept and mutated.
     pub feedback: bool,
+    /// Whether heavy and endurance scenarios are left out.
+    pub short_only: bool,
 }
 
 /// Something that generates scenarios and runs them on one GPU.

@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::corpus::admit;
 use super::cost::{Cost, Platform};
 use super::schedule::{BLOCK, Drawn, Recipe, Schedule};
-use super::steer::bit;
+use super::steer::{calls_where, left_out};
 use super::{Batch, Explore, Kept, Settings, Suspect};
 use crate::driver::{Entry, Library};
 use crate::execute::{Extent, RunError};
@@ -29,10 +29,8 @@ const BLOCKS_AHEAD: u64 = 3;
 const TURN: Duration = Duration::from_millis(500);
 /// The most estimated time in one message to the worker, so that a turn can end on time.
 const CHUNK_NANOSECONDS: u64 = 200_000_000;
-/// A worker is replaced after so many scenarios, which bounds its history, and on hardware before
-/// it reaches the limit on graph launches.
+/// A worker is replaced after so many scenarios, which bounds its history.
 const WORKER_SCENARIOS: usize = 100_000;
-const WORKER_GRAPH_LAUNCHES: u64 = 450;
 
 /// A worker, and what it has been given.
 struct Shift {
@@ -51,29 +49,20 @@ impl Shift {
 
     /// Whether it may be given one more scenario, which then counts as given.
     fn takes(&mut self, cost: Cost, platform: Platform) -> bool {
-        let total = Cost {
-            graph_launches: self.given.graph_launches.saturating_add(cost.graph_launches),
-            ends_context: self.given.ends_context || cost.ends_context,
-            uses_engine: self.given.uses_engine || cost.uses_engine,
-            ..Cost::default()
-        };
-        let is_safe = total.graph_launches <= WORKER_GRAPH_LAUNCHES
-            && !(total.ends_context && total.uses_engine);
-        self.is_over |=
-            !(platform.is_simulated || is_safe) || self.history.len() >= WORKER_SCENARIOS;
-        self.given = total;
+        self.given = self.given.and(cost);
+        self.is_over |= !self.given.is_safe_on(platform) || self.history.len() >= WORKER_SCENARIOS;
         !self.is_over
     }
 }
 
 /// The fuzzer's engine, for one GPU.
+#[derive(Default)]
 pub struct Explorer {
     settings: Settings,
     shift: Option<Shift>,
     /// These wait for the first worker, which says whether the driver is simulated.
     plan: Option<(Platform, Schedule)>,
     known_bugs: Vec<(Finding, Scenario)>,
-    is_short_only: bool,
     /// The scenarios that have not been answered, those that have been sent first.
     queue: VecDeque<Drawn>,
     features: FxHashSet<u32>,
@@ -84,24 +73,7 @@ pub struct Explorer {
 
 impl Explorer {
     pub fn new(settings: Settings) -> Self {
-        let (shift, plan, known_bugs, queue, features, adopted, noted) = Default::default();
-        Self {
-            settings,
-            shift,
-            plan,
-            known_bugs,
-            is_short_only: false,
-            queue,
-            features,
-            adopted,
-            noted,
-        }
-    }
-
-    /// The same, without heavy and endurance scenarios, for measuring the rate of short ones.
-    #[must_use]
-    pub fn short_only(self) -> Self {
-        Self { is_short_only: true, ..self }
+        Self { settings, ..Self::default() }
     }
 
     /// Starts a worker, and gives false if CUDA did not start.
@@ -140,21 +112,20 @@ impl Explorer {
 
     fn begin(&mut self, platform: Platform, batch: &mut Batch) {
         let offered = std::mem::take(&mut self.settings.corpus);
-        let (count, corpus): (_, Vec<_>) = (
-            offered.len(),
-            offered.into_iter().filter_map(|entry| admit(entry, platform)).collect(),
-        );
+        let count = offered.len();
+        let corpus: Vec<_> = offered.into_iter().filter_map(|it| admit(it, platform)).collect();
         if corpus.len() < count {
             let entries = counted((count - corpus.len()) as u64, "corpus scenario");
             batch.notes.push(format!("left out {entries}: not certain to be valid, too slow here, or with its own files or `env`"));
         }
         let mut schedule =
             Schedule::new(self.settings.seed, self.settings.stream, corpus, platform);
-        schedule.is_short_only = self.is_short_only;
+        schedule.is_short_only = self.settings.short_only;
+        Arc::make_mut(&mut schedule.steering).ban(left_out(&self.settings.options));
         self.plan = Some((platform, schedule));
-        std::mem::take(&mut self.known_bugs)
-            .iter()
-            .for_each(|(finding, shortest)| self.avoid(finding, shortest));
+        for (finding, shortest) in std::mem::take(&mut self.known_bugs) {
+            self.avoid(&finding, &shortest);
+        }
     }
 
     /// Draws blocks until the fixed distance is reached.
@@ -213,8 +184,8 @@ impl Explorer {
             return Ok(());
         };
         let mut report = shift.worker.receive(Extent::times(1), &mut |_| {})?;
-        let (passed, mut features) =
-            (report.passed.min(count), std::mem::take(&mut report.features).into_iter().peekable());
+        let passed = report.passed.min(count);
+        let mut features = std::mem::take(&mut report.features).into_iter().peekable();
         for index in 0..passed {
             let drawn = self.queue.pop_front().expect("it was sent from the queue");
             shift.history.push(drawn.recipe.clone());
@@ -254,28 +225,23 @@ impl Explorer {
             let history = Box::new(move || {
                 history.into_par_iter().map(|recipe| recipe.draw(platform).scenario).collect()
             });
-            (batch.scenarios, batch.suspect) =
-                (batch.scenarios + 1, Some(Suspect { finding, scenario, history }));
+            batch.scenarios += 1;
+            batch.suspect = Some(Suspect { finding, scenario, history });
             return;
         }
         // It did not run, so it does not count.
         batch.executions = batch.executions.min(batch.scenarios);
-        let (cause, missing) = (
-            report.unsupported.unwrap_or_default(),
-            report.missing.as_deref().and_then(Entry::named),
-        );
-        let note = format!(
-            "{cause}; {}",
-            if missing.is_some() { "such steps are left out" } else { "that scenario was skipped" }
-        );
+        let missing = report.missing.as_deref().and_then(Entry::named);
+        let consequence =
+            if missing.is_some() { "such steps are left out" } else { "that scenario was skipped" };
+        let note = format!("{}; {consequence}", report.unsupported.unwrap_or_default());
         batch.notes.extend(self.noted.insert(note.clone()).then_some(note));
         if let Some(missing) = missing {
-            let is_gone = |entry: &&Entry| {
-                **entry == missing
-                    || (entry.library() == missing.library() && missing.library() != Library::Cuda)
+            let gone = match missing.library() {
+                Library::Cuda => calls_where(|entry| entry == missing),
+                library => calls_where(|entry| entry.library() == library),
             };
-            Arc::make_mut(&mut schedule.steering)
-                .ban(Entry::ALL.iter().filter(is_gone).fold(0, |all, &entry| all | bit(entry)));
+            Arc::make_mut(&mut schedule.steering).ban(gone);
             self.redraw();
         }
     }

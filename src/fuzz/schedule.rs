@@ -8,7 +8,7 @@ use rand::{Rng, RngExt, SeedableRng};
 
 use super::cost::{Cost, ENDURANCE_LIMIT, Platform, cost, largest_buffer};
 use super::dice::Dice;
-use super::generate::{Theme, early_turns, generate};
+use super::generate::{Theme, all_turns, early_turns, generate};
 use super::mutate::mutate;
 use super::steer::Steering;
 use crate::scenario::{Op, Scenario, Step};
@@ -16,10 +16,14 @@ use crate::scenario::{Op, Scenario, Step};
 /// How many scenarios are drawn at once.
 pub const BLOCK: u64 = 128;
 /// The random bytes that one scenario is made from. Few use them all.
-const DICE_BYTES: usize = 1024;
+const SHORT_DICE_BYTES: usize = 512;
+const LONG_DICE_BYTES: usize = 2048;
 /// The time that heavy and endurance scenarios get, in percent of what short ones take.
 const HEAVY_SHARE: u64 = 150;
 const ENDURANCE_SHARE: u64 = 60;
+/// A turn of the first cycle is charged this many times less, so that every move has had one soon.
+const FIRST_CYCLE_DISCOUNT: u64 = 4;
+const MAX_HEAVY_IN_BLOCK: u64 = 16;
 /// The most that the corpus holds, so that memory stays flat.
 const MAX_CORPUS: usize = 8192;
 
@@ -62,21 +66,22 @@ fn short_limit(platform: Platform) -> u64 {
 
 /// Whether `cost` is within `limit` and within what one worker may be given.
 pub fn is_affordable(cost: Cost, limit: u64, platform: Platform) -> bool {
-    let is_risky = cost.has_pool_in_threads || (cost.ends_context && cost.uses_engine);
     cost.nanoseconds <= limit
         && cost.graph_launches <= platform.graph_launches()
-        && (platform.is_simulated || !is_risky)
+        && cost.is_safe_on(platform)
 }
 
 impl Recipe {
     pub fn draw(self, platform: Platform) -> Drawn {
         let seed: [u64; 4] = [self.source[0], self.source[1], self.number, 0];
-        let (mut rng, mut bytes) =
-            (StdRng::from_seed(bytemuck::cast(seed.map(u64::to_le))), [0; DICE_BYTES]);
+        let mut rng = StdRng::from_seed(bytemuck::cast(seed.map(u64::to_le)));
+        let is_long = matches!(self.origin, Origin::Fresh(theme) if theme != Theme::Short);
+        let mut bytes = [0; LONG_DICE_BYTES];
+        let bytes = &mut bytes[..if is_long { LONG_DICE_BYTES } else { SHORT_DICE_BYTES }];
         let long = 3 * ENDURANCE_LIMIT[usize::from(platform.is_simulated)];
         for attempt in 0..8 {
-            rng.fill_bytes(&mut bytes);
-            let dice = &mut Dice::new(&bytes);
+            rng.fill_bytes(bytes);
+            let dice = &mut Dice::new(bytes);
             let (scenario, limit) = match &self.origin {
                 Origin::Given(scenario) if attempt == 0 => ((**scenario).clone(), u64::MAX),
                 Origin::Mutant(parent, other) if attempt < 2 => {
@@ -101,6 +106,20 @@ impl Recipe {
     }
 }
 
+/// The estimated time that has gone to one kind of scenario.
+#[derive(Clone, Copy, Default)]
+struct Spent {
+    nanoseconds: u64,
+    scenarios: u64,
+}
+
+impl Spent {
+    fn add(&mut self, nanoseconds: u64) {
+        self.nanoseconds = self.nanoseconds.saturating_add(nanoseconds);
+        self.scenarios += 1;
+    }
+}
+
 /// Shares the time between short, heavy and endurance scenarios, and between fresh ones and mutants.
 pub struct Schedule {
     platform: Platform,
@@ -111,8 +130,9 @@ pub struct Schedule {
     given: VecDeque<Arc<Scenario>>,
     parents: Vec<Arc<Scenario>>,
     turns: usize,
-    /// The estimated time that has gone to short, heavy and endurance scenarios, and their numbers.
-    spent: [(u64, u64); 3],
+    short: Spent,
+    heavy: Spent,
+    endurance: Spent,
     /// Whether to draw nothing but short scenarios.
     pub is_short_only: bool,
     pub steering: Arc<Steering>,
@@ -121,19 +141,19 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(seed: u64, stream: u64, given: Vec<Scenario>, platform: Platform) -> Self {
         let rng = StdRng::from_seed(bytemuck::cast([seed, stream, 0, 1].map(u64::to_le)));
-        let (given, parents, steering) =
-            (given.into_iter().map(Arc::new).collect(), Vec::new(), Arc::default());
         Self {
             platform,
             source: [seed, stream],
             rng,
             next: 0,
-            given,
-            parents,
+            given: given.into_iter().map(Arc::new).collect(),
+            parents: Vec::new(),
             turns: 0,
-            spent: [(0, 0); 3],
+            short: Spent::default(),
+            heavy: Spent::default(),
+            endurance: Spent::default(),
             is_short_only: false,
-            steering,
+            steering: Arc::default(),
         }
     }
 
@@ -157,36 +177,44 @@ impl Schedule {
 
     /// Counts the time of a scenario that has been drawn.
     pub fn charge(&mut self, drawn: &Drawn) {
-        let lane = match drawn.recipe.origin {
-            Origin::Given(_) => return,
-            Origin::Fresh(Theme::Turn(nth)) if nth < early_turns() => return,
-            Origin::Fresh(Theme::Short) | Origin::Mutant(..) => 0,
-            Origin::Fresh(Theme::Heavy) => 1,
-            Origin::Fresh(_) => 2,
-        };
-        self.spent[lane] =
-            (self.spent[lane].0.saturating_add(drawn.cost.nanoseconds), self.spent[lane].1 + 1);
+        let time = drawn.cost.nanoseconds;
+        match drawn.recipe.origin {
+            Origin::Given(_) => {}
+            Origin::Fresh(Theme::Turn(nth)) if nth < early_turns() => {}
+            Origin::Fresh(Theme::Turn(nth)) if nth < all_turns() => {
+                self.endurance.add(time / FIRST_CYCLE_DISCOUNT);
+            }
+            Origin::Fresh(Theme::Short) | Origin::Mutant(..) => self.short.add(time),
+            Origin::Fresh(Theme::Heavy) => self.heavy.add(time),
+            Origin::Fresh(Theme::Endurance | Theme::Turn(_)) => self.endurance.add(time),
+        }
     }
 
-    /// How many scenarios of a lane fit into what it is owed, up to `most`.
-    fn owed(&self, lane: usize, share: u64, most: u64) -> u64 {
-        let (spent, count) = self.spent[lane];
-        let owed = (self.spent[0].0 / 100 * share).saturating_sub(spent);
-        owed.div_ceil((spent / count.max(1)).max(1)).min(if self.is_short_only { 0 } else { most })
+    /// How many scenarios of a kind fit into what it is owed.
+    fn owed(&self, spent: Spent, share: u64) -> u64 {
+        let owed = (self.short.nanoseconds / 100 * share).saturating_sub(spent.nanoseconds);
+        owed.div_ceil((spent.nanoseconds / spent.scenarios.max(1)).max(1))
+    }
+
+    /// The heavy scenarios that are due, and then an endurance run if one is.
+    fn long_themes(&mut self) -> Vec<Theme> {
+        if self.is_short_only {
+            return Vec::new();
+        }
+        let heavy = self.owed(self.heavy, HEAVY_SHARE).min(MAX_HEAVY_IN_BLOCK);
+        let mut themes = vec![Theme::Heavy; heavy as usize];
+        if self.turns < early_turns() || self.owed(self.endurance, ENDURANCE_SHARE) > 0 {
+            let is_turn = self.turns < all_turns() || self.rng.random_ratio(1, 2);
+            themes.push(if is_turn { Theme::Turn(self.turns) } else { Theme::Endurance });
+        }
+        themes
     }
 
     pub fn block(&mut self) -> Vec<Recipe> {
         let mut origins: Vec<_> =
             self.given.drain(..self.given.len().min(BLOCK as usize)).map(Origin::Given).collect();
-        let is_first_turn = self.turns < early_turns() && !self.is_short_only;
-        let endurance = (is_first_turn || self.owed(2, ENDURANCE_SHARE, 1) > 0).then(|| {
-            match is_first_turn || self.rng.random_ratio(1, 2) {
-                true => Theme::Turn(self.turns),
-                false => Theme::Endurance,
-            }
-        });
-        let heavy = std::iter::repeat_n(Theme::Heavy, self.owed(1, HEAVY_SHARE, 16) as usize);
-        let long: Vec<_> = heavy.chain(endurance).take(BLOCK as usize - origins.len()).collect();
+        let mut long = self.long_themes();
+        long.truncate(BLOCK as usize - origins.len());
         self.turns += usize::from(matches!(long.last(), Some(Theme::Turn(_))));
         while origins.len() + long.len() < BLOCK as usize {
             let mut parent = || self.parents[self.rng.random_range(0..self.parents.len())].clone();

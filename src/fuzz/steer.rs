@@ -7,6 +7,7 @@ use crate::model::{Model, Script, Settings, Thread};
 use crate::oracle::{Finding, Kind};
 use crate::plan::Plan;
 use crate::scenario::{Op, Scenario, Step};
+use crate::worker::{Options, Part};
 
 /// A set of entry points, with a bit for each.
 pub type Calls = u128;
@@ -21,8 +22,28 @@ const FIRST_REST: u64 = 50_000;
 /// A bug that comes back so many times while it is being avoided has a wider cause than its trace shows.
 const RETURNS: u32 = 3;
 
-pub fn bit(entry: Entry) -> Calls {
+fn bit(entry: Entry) -> Calls {
     1 << entry as u32
+}
+
+/// The entry points that are `wanted`.
+pub fn calls_where(wanted: impl Fn(Entry) -> bool) -> Calls {
+    union(Entry::ALL.iter().copied().filter(|&entry| wanted(entry)).map(bit))
+}
+
+/// The calls that a worker with these options refuses.
+pub fn left_out(options: &Options) -> Calls {
+    let threads = if options.without.contains(&Part::Threads) { THREADS } else { 0 };
+    threads | calls_where(|entry| options.leaves_out(entry).is_some())
+}
+
+fn union(sets: impl IntoIterator<Item = Calls>) -> Calls {
+    sets.into_iter().fold(0, |all, calls| all | calls)
+}
+
+/// The calls that `scenario` makes.
+pub fn calls_of(scenario: &Scenario, platform: Platform) -> Calls {
+    union(calls_by_step(scenario, platform))
 }
 
 /// The calls that each step makes, by the step's index, from one pass through the model.
@@ -36,11 +57,8 @@ fn calls_by_step(scenario: &Scenario, platform: Platform) -> Vec<Calls> {
         Op::Repeat | Op::Every | Op::Barrier => 0,
         // A step that is refused out of its round or thread still shows what it has got to.
         _ => {
-            (
-                model.step(&plan, index, &mut thread, &mut script),
-                script.entries().map(bit).fold(0, |all, one| all | one),
-            )
-                .1
+            let _ = model.step(&plan, index, &mut thread, &mut script);
+            union(script.entries().map(bit))
         }
     };
     plan.whole().map(calls).collect()
@@ -74,7 +92,7 @@ impl Steering {
     /// Avoids the bug that `shortest` shows, from scenario number `now` on.
     pub fn avoid(&mut self, finding: &Finding, shortest: &Scenario, now: u64, platform: Platform) {
         let by_step = calls_by_step(shortest, platform);
-        let together = by_step.iter().fold(0, |all, calls| all | calls);
+        let together = union(by_step.iter().copied());
         let of = |place: &Option<crate::oracle::Place>| {
             place.as_ref().and_then(|place| by_step.get(place.index as usize)).copied()
         };
@@ -131,7 +149,7 @@ impl Steering {
             return scenario;
         }
         let by_step = calls_by_step(&scenario, platform);
-        let all = by_step.iter().fold(0, |all, calls| all | calls);
+        let all = union(by_step.iter().copied());
         let against = rules()
             .filter(|rule| all & rule.together == rule.together)
             .fold(self.banned, |keys, rule| keys | rule.key);

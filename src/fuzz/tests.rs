@@ -84,10 +84,9 @@ fn the_built_in_corpus_is_fit_to_run() {
 
 /// The scenarios that showed new features, among the first 1,500, asked for `at_a_time`.
 fn explore(seed: u64, at_a_time: u64) -> Vec<String> {
-    let mut settings = Settings { seed, feedback: true, ..Settings::default() };
+    let mut settings = Settings { seed, feedback: true, short_only: true, ..Settings::default() };
     settings.options.target.driver = Choice::Sim(Vec::new());
-    let (mut explorer, mut left, mut kept) =
-        (Explorer::new(settings).short_only(), 1500, Vec::new());
+    let (mut explorer, mut left, mut kept) = (Explorer::new(settings), 1500, Vec::new());
     while left > 0 {
         let batch = explorer.explore(at_a_time.min(left)).unwrap();
         assert_eq!(

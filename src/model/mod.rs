@@ -129,6 +129,11 @@ impl Model {
         }
     }
 
+    /// Sets whether expected bytes are followed, between scenarios.
+    pub fn track_data(&mut self, tracks_data: bool) {
+        self.settings.tracks_data = tracks_data;
+    }
+
     /// Takes the step at `index`, which holds no other steps, and writes its calls to `script`.
     /// An error means that nothing of it is to be sent.
     pub fn step(

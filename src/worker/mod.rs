@@ -6,11 +6,13 @@
 mod death;
 mod inside;
 mod options;
+mod part;
 mod protocol;
 mod record;
 mod supervisor;
 
 pub use options::{MAX_GRAPH_LAUNCHES, Options};
+pub use part::Part;
 pub use protocol::{Job, Report};
 pub use supervisor::{Progress, Started, Worker};
 

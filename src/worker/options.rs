@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::driver::Target;
+use super::Part;
+use crate::driver::{Entry, Target};
 
 /// Valid graph launches are reported to wedge a GPU after some thousands.
 pub const MAX_GRAPH_LAUNCHES: u64 = 500;
@@ -23,6 +24,8 @@ pub struct Options {
     pub memory: u64,
     pub allow_undefined: bool,
     pub allow_device_faults: bool,
+    /// The parts of CUDA that no step may enter. One that would is unsupported.
+    pub without: Vec<Part>,
     /// Whether the worker prints each call on standard error.
     pub trace: bool,
     /// Whether outcomes carry a digest.
@@ -33,6 +36,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The part of CUDA that keeps steps from calling `entry`, if one does.
+    pub fn leaves_out(&self, entry: Entry) -> Option<Part> {
+        self.without.iter().copied().find(|part| part.is_entered_by(entry))
+    }
+
     /// The flags that give a worker these options, but for those that allow a danger.
     pub fn flags(&self) -> Vec<String> {
         let (target, usual) = (&self.target, Self::default());
@@ -58,6 +66,7 @@ impl Default for Options {
             memory: 2 << 30,
             allow_undefined: false,
             allow_device_faults: false,
+            without: Vec::new(),
             trace: false,
             digest: false,
             environment: BTreeMap::new(),

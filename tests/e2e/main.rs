@@ -21,3 +21,4 @@ mod safety;
 mod support;
 mod survival;
 mod trial;
+mod without;

@@ -66,7 +66,7 @@ enum Place {
 
 pub struct Move {
     area: Area,
-    weight: usize,
+    pub weight: usize,
     place: Place,
     /// Whether it makes something that is later released, and so is a pair for endurance runs.
     pub creates: bool,
@@ -86,6 +86,17 @@ impl Move {
 
     pub fn is_capturable(&self) -> bool {
         self.place == Place::Anywhere
+    }
+
+    /// Whether it writes or copies as many bytes as the scale allows.
+    pub fn moves_data(&self) -> bool {
+        matches!(self.area, Area::Transfers | Area::Boxes | Area::PageLocking) && !self.creates
+    }
+
+    /// Whether it is quick on any driver, and goes with every other move.
+    pub fn is_cheap(&self) -> bool {
+        use Area::*;
+        matches!(self.area, Memory | Transfers | Streams | Events | Modules | Kernels)
     }
 
     /// Whether many of what it makes can be alive at once.

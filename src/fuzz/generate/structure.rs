@@ -8,7 +8,7 @@ use crate::scenario::{Op, Step, Value};
 
 impl Builder<'_, '_> {
     /// What `fill` adds, with the checks and releases that leave all as it was.
-    fn balanced(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Step> {
+    pub fn balanced(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Step> {
         self.check_all();
         let mark = self.made;
         self.body(|builder| {

@@ -4,14 +4,17 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use clap::ValueEnum;
+
 use super::artifact::PLATFORM;
 use crate::driver::Target;
 use crate::execute::{Extent, RunError};
 use crate::fuzz::cost::{Cost, Platform};
 use crate::fuzz::schedule::{cost_of, is_affordable};
+use crate::fuzz::steer::{calls_of, left_out};
 use crate::oracle::Finding;
 use crate::scenario::Scenario;
-use crate::worker::{Job, Options, Started, Worker};
+use crate::worker::{Job, Options, Part, Started, Worker};
 
 /// The estimated time after which a worker is replaced.
 const SHIFT_NANOSECONDS: u64 = 60_000_000_000;
@@ -21,6 +24,8 @@ const SHIFT_NANOSECONDS: u64 = 60_000_000_000;
 pub enum Halt {
     #[error("CUSHAKE_DRIVER: {0}")]
     NoSuchDriver(String),
+    #[error("CUSHAKE_WITHOUT: {0}")]
+    NoSuchPart(String),
     #[error("CUDA did not start: {0}")]
     NoStart(String),
     #[error(transparent)]
@@ -64,8 +69,20 @@ impl Rig {
         Ok(Self { options: Options { target, ..Options::default() }, shift: None })
     }
 
+    /// The same, which skips what needs one of `parts`, spelt as for `--without`.
+    pub fn without(mut self, parts: &str) -> Result<Self, Halt> {
+        let part = |name| Part::from_str(name, false).map_err(Halt::NoSuchPart);
+        let names = parts.split(',').filter(|name| !name.is_empty());
+        self.options.without = names.map(part).collect::<Result<_, _>>()?;
+        Ok(self)
+    }
+
     /// Runs a well-formed scenario. Gives nothing if this driver does not support it.
     pub(super) fn run(&mut self, scenario: &Scenario) -> Result<Option<Ran>, Halt> {
+        let left_out = left_out(&self.options);
+        if left_out != 0 && calls_of(scenario, PLATFORM) & left_out != 0 {
+            return Ok(None);
+        }
         let (mut worker, given) = self.worker_for(scenario)?;
         worker.send(&[Job { scenario: Cow::Borrowed(scenario), executions: 1 }], true);
         let mut report = worker.receive(Extent::times(1), &mut |_| {})?;
@@ -102,19 +119,6 @@ impl Rig {
             Started::Failed(outcome) => {
                 Err(Halt::NoStart(outcome.finding.map(|f| f.message).unwrap_or_default()))
             }
-        }
-    }
-}
-
-impl Cost {
-    /// The cost of this and then `other`, in one worker.
-    fn and(self, other: Self) -> Self {
-        Self {
-            nanoseconds: self.nanoseconds.saturating_add(other.nanoseconds),
-            graph_launches: self.graph_launches.saturating_add(other.graph_launches),
-            ends_context: self.ends_context || other.ends_context,
-            uses_engine: self.uses_engine || other.uses_engine,
-            has_pool_in_threads: self.has_pool_in_threads || other.has_pool_in_threads,
         }
     }
 }

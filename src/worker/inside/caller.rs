@@ -74,20 +74,27 @@ pub struct Caller<'a> {
     pub features: Option<Features>,
     /// Whether this thread has seen to it that each library is loaded.
     is_loaded: [bool; 3],
+    /// By entry point, whether anything has to be seen to before it is called.
+    needs_care: [bool; Entry::ALL.len()],
 }
 
 impl<'a> Caller<'a> {
     pub fn new(machine: &'a Machine, number: usize) -> Self {
-        let (lane, calls_by_entry) = (&machine.record.lanes[number], vec![0; Entry::ALL.len()]);
+        let needs_care = |entry: Entry| {
+            entry.library() != Library::Cuda
+                || entry == Entry::cuGraphLaunch
+                || machine.options.leaves_out(entry).is_some()
+        };
         Self {
             machine,
-            lane,
+            lane: &machine.record.lanes[number],
             number,
             last_entry: Entry::cuInit,
             missing: None,
-            calls_by_entry,
+            calls_by_entry: vec![0; Entry::ALL.len()],
             features: None,
             is_loaded: [true, false, false],
+            needs_care: std::array::from_fn(|index| needs_care(Entry::ALL[index])),
         }
     }
 
@@ -97,7 +104,9 @@ impl<'a> Caller<'a> {
     /// Every pointer among `words` must be valid for what `entry` does with it.
     #[inline]
     pub unsafe fn call(&mut self, entry: Entry, words: &[u64]) -> Done {
-        self.prepare(entry)?;
+        if self.needs_care[entry as usize] {
+            self.prepare(entry)?;
+        }
         self.lane.begin(entry, words);
         // SAFETY: the caller vouches for the arguments.
         let Some(mut status) = (unsafe { self.machine.driver.call(entry, words) }) else {
@@ -120,10 +129,12 @@ impl<'a> Caller<'a> {
         self.conclude(entry, words, Status(status))
     }
 
-    #[inline]
+    #[inline(never)]
     fn prepare(&mut self, entry: Entry) -> Done {
         let (library, machine) = (entry.library(), self.machine);
-        if library != Library::Cuda {
+        if let Some(part) = machine.options.leaves_out(entry) {
+            return Err(Failure::Unsupported(part.refusal()));
+        } else if library != Library::Cuda {
             self.load(library).inspect_err(|_| self.missing = Some(entry))?;
         } else if entry == Entry::cuGraphLaunch
             && !machine.driver.is_simulated()
@@ -138,7 +149,7 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn conclude(&mut self, entry: Entry, words: &[u64], status: Status) -> Done {
         self.lane.end(status);
         self.calls_by_entry[entry as usize] += 1;
@@ -147,11 +158,7 @@ impl<'a> Caller<'a> {
             features.call(entry, status, words);
         }
         if self.machine.options.trace {
-            let thread =
-                if self.number == 0 { String::new() } else { format!("[thread {}] ", self.number) };
-            let line =
-                format!("{thread}{} -> {}\n", entry.render(words), status.name_in(entry.library()));
-            let _ = std::io::stderr().write_all(line.as_bytes());
+            self.print(entry, words, status);
         }
         if status == Status::SUCCESS {
             return Ok(());
@@ -161,6 +168,15 @@ impl<'a> Caller<'a> {
             self.missing = Some(entry);
         }
         Err(Failure::Status(entry, status))
+    }
+
+    #[cold]
+    fn print(&self, entry: Entry, words: &[u64], status: Status) {
+        let thread =
+            if self.number == 0 { String::new() } else { format!("[thread {}] ", self.number) };
+        let line =
+            format!("{thread}{} -> {}\n", entry.render(words), status.name_in(entry.library()));
+        let _ = std::io::stderr().write_all(line.as_bytes());
     }
 
     /// Loads cuFFT or cuDNN, if this is the first use, and learns its version.
@@ -188,7 +204,8 @@ impl<'a> Caller<'a> {
         };
         let version = match library {
             Library::Cufft => {
-                [ask(Entry::cufftGetVersion, &[])].map(|n| [n / 1000, n % 1000 / 100, n % 100])[0]
+                let number = ask(Entry::cufftGetVersion, &[]);
+                [number / 1000, number % 1000 / 100, number % 100]
             }
             _ => [0, 1, 2].map(|part| ask(Entry::cudnnGetProperty, &[part])),
         };

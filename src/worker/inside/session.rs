@@ -13,6 +13,8 @@ use super::verdict::Halt;
 use crate::model::{Ending, Model, Settings};
 use crate::oracle::{Gauges, Reading, Watch};
 use crate::plan::Plan;
+use crate::scenario::Op;
+use crate::worker::Part;
 use crate::worker::protocol::{Batch, Report};
 use crate::worker::record::Stage;
 
@@ -34,12 +36,15 @@ fn interpreter(
     number: usize,
     turnover: u64,
 ) -> Interpreter<'static> {
-    let (thread, cursor, script) = Default::default();
-    let (performer, watch) = (
-        Performer::new(Caller::new(machine, number)),
-        Watch::new(machine.options.memory, turnover),
-    );
-    Interpreter { number, performer, instruments, thread, cursor, script, watch }
+    Interpreter {
+        number,
+        performer: Performer::new(Caller::new(machine, number)),
+        instruments,
+        thread: Default::default(),
+        cursor: Default::default(),
+        script: Default::default(),
+        watch: Watch::new(machine.options.memory, turnover),
+    }
 }
 
 impl Session {
@@ -139,6 +144,7 @@ impl Session {
             (self.machine.record, &self.machine.options, self.model.turnover());
         self.everyone().for_each(|member| member.watch = Watch::new(options.memory, turnover));
         self.main.performer.digest = options.digest.then(DefaultHasher::new);
+        self.model.track_data(plan.lines.iter().any(|line| line.instruction.op() == Op::Check));
         record.execution.set(0);
         self.outside_steps(Stage::SetUp, |model, main| {
             model.set_up(plan, &mut main.thread, &mut main.script)
@@ -216,6 +222,9 @@ impl Session {
             else {
                 return Ok(());
             };
+            if self.machine.options.without.contains(&Part::Threads) {
+                return Err(Halt::Unsupported(Part::Threads.refusal()));
+            }
             let line = &plan.lines[index as usize];
             while self.team.len() < line.bodies.len() {
                 let mut member = interpreter(

@@ -20,7 +20,7 @@ fn failed(cause: &str, message: String) -> Finding {
     Finding::new(Kind::StartUp, Blame::Environment, cause, message, "")
 }
 
-pub fn start_up(options: Options, record: &'static Record) -> Result<Machine, Box<Finding>> {
+pub fn start_up(mut options: Options, record: &'static Record) -> Result<Machine, Box<Finding>> {
     let conclude = |finding| Box::new(death::conclude(record, 0, finding, &DriverInfo::default()));
     let driver = Driver::open(&options.target).map_err(|error| {
         let advice = match options.target.driver {
@@ -29,17 +29,18 @@ pub fn start_up(options: Options, record: &'static Record) -> Result<Machine, Bo
         };
         conclude(failed("load", format!("the CUDA driver does not load: {error}{advice}")))
     })?;
-    let (info, handles, images, graph_launches) = Default::default();
+    // It holds for steps, and not for the worker's own context.
+    let without = std::mem::take(&mut options.without);
     let mut machine = Machine {
         options,
         driver,
-        info,
+        info: Default::default(),
         record,
         device: 0,
         major: 0,
-        handles,
-        images,
-        graph_launches,
+        handles: Default::default(),
+        images: Default::default(),
+        graph_launches: Default::default(),
     };
     machine.learn(|info| *info = machine.driver.describe());
     let mut caller = Caller::new(&machine, 0);
@@ -55,6 +56,7 @@ pub fn start_up(options: Options, record: &'static Record) -> Result<Machine, Bo
             Failure::WrongData(..) | Failure::Reused => unreachable!("start-up moves no data"),
         })
     })?;
+    machine.options.without = without;
     Ok(machine)
 }
 

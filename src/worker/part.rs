@@ -1,0 +1,53 @@
+//! The parts of CUDA that a worker can be told to keep out of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::{Entry, Library};
+
+/// A part of CUDA that the rest works without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Part {
+    /// Stream-ordered memory and its pools
+    AsyncMemory,
+    /// Reserved addresses, physical handles and mappings
+    VirtualMemory,
+    /// Pinned and registered host memory
+    PageLocking,
+    /// Every context but the worker's own, and resetting that one
+    Contexts,
+    /// Capturing and launching graphs
+    Graphs,
+    /// `parallel`
+    Threads,
+    /// FFT plans, and convolution by them
+    Cufft,
+    /// Convolution by cuDNN
+    Cudnn,
+}
+
+impl Part {
+    /// Whether `entry` is a way into it. What only uses or releases its resources need not be.
+    pub fn is_entered_by(self, entry: Entry) -> bool {
+        use Entry::*;
+        match self {
+            Self::AsyncMemory => {
+                matches!(entry, cuMemAllocAsync | cuMemAllocFromPoolAsync | cuMemPoolCreate)
+            }
+            Self::VirtualMemory => matches!(entry, cuMemAddressReserve | cuMemCreate),
+            Self::PageLocking => matches!(entry, cuMemHostAlloc | cuMemHostRegister_v2),
+            Self::Contexts => {
+                matches!(entry, cuCtxCreate_v2 | cuCtxDestroy_v2 | cuDevicePrimaryCtxRetain)
+            }
+            Self::Graphs => entry == cuStreamBeginCapture_v2,
+            Self::Threads => false,
+            Self::Cufft => entry.library() == Library::Cufft,
+            Self::Cudnn => entry.library() == Library::Cudnn,
+        }
+    }
+
+    /// Why a scenario that needs it does not run.
+    pub(super) fn refusal(self) -> String {
+        let value = clap::ValueEnum::to_possible_value(&self).expect("none is skipped");
+        format!("the scenario needs what `--without {}` leaves out", value.get_name())
+    }
+}
