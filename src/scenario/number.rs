@@ -28,11 +28,16 @@ pub fn parse(text: &str) -> Result<Value, String> {
     };
     let digits = digits.trim_end();
     let real = digits.parse::<f64>().map_err(|_| not_a_number())? * scale as f64;
-    match exactly(digits, scale) {
-        Some(whole) => Ok(Value::Int(whole)),
-        None if real.is_finite() => Ok(Value::Real(real)),
-        None => Err(format!("`{text}` is too large")),
+    if !real.is_finite() {
+        return Err(format!("`{text}` is too large"));
     }
+    // As a float's argument `-0.0` has other bits than `0`, and no integer holds its sign.
+    if real == 0.0 && real.is_sign_negative() && digits.contains(['.', 'e']) {
+        return Ok(Value::Real(real));
+    }
+    // A fraction too fine for a float is lost, so such a number is written back as a whole one.
+    let whole = exactly(digits, scale).or_else(|| exactly(&format!("{real:?}"), 1));
+    Ok(whole.map_or(Value::Real(real), Value::Int))
 }
 
 /// `decimal` times `scale`, if that is whole. A float would round counts above 2^53.
@@ -60,6 +65,7 @@ fn within(number: &Value, least: i128, most: i128) -> Result<i128, String> {
         Value::Int(n) if n < least => Err(format!("must be at least {least}, but is {n}")),
         Value::Int(n) if n > most => Err(format!("can be at most {most}, but is {n}")),
         Value::Int(n) => Ok(n),
+        Value::Real(0.0) => within(&Value::Int(0), least, most),
         Value::Real(x) if x > most as f64 => Err(format!("can be at most {most}, but is {x:e}")),
         Value::Real(x) => Err(format!("must be a whole number, but is {x:?}")),
         _ => Err("must be a number".to_owned()),
@@ -105,6 +111,23 @@ mod tests {
         assert!(parse("4 KB").unwrap_err().contains("KiB"));
         for text in ["", "four", "1,000", "1e999", "nan", "inf", "4 KiB 2"] {
             assert!(parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_negative_zero_keeps_its_sign_only_as_a_float() {
+        let zero = parse("-0.0").unwrap();
+        assert_eq!(as_dtype(&zero, Dtype::F32), Ok(0x8000_0000));
+        assert_eq!((as_dtype(&zero, Dtype::U8), in_unit(&zero, Unit::Offset)), (Ok(0), Ok(0)));
+        assert_eq!(as_dtype(&parse("-0").unwrap(), Dtype::F32), Ok(0));
+    }
+
+    #[test]
+    fn a_number_reads_back_as_it_is_written() {
+        for text in ["1.00000000000000000001", "1e-400", "-1e-400", "0e999", "-0.0", "1e300", "0.1"]
+        {
+            let written = parse(text).unwrap().to_string();
+            assert_eq!(parse(&written).unwrap().to_string(), written, "{text}");
         }
     }
 

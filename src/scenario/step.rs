@@ -23,7 +23,7 @@ impl PartialEq for Offset {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Value {
     Int(i128),
-    /// A number that is not whole, or too large to be held as one.
+    /// A number that is not whole, is too large to be held as one, or is `-0.0`.
     Real(f64),
     /// `"$name"`.
     Param(Name),
