@@ -84,7 +84,7 @@ impl fmt::Display for ScenarioError {
             return f.write_str(&cause);
         };
         let gutter = " ".repeat(line.to_string().len());
-        let indent = " ".repeat(before.chars().count());
+        let indent = " ".repeat(console::measure_text_width(before));
         writeln!(f, "{cause}\n{gutter}--> {}:{line}:{column}", file.unwrap_or("scenario".into()))?;
         write!(f, "{gutter} |\n{line} | {before}{after}\n{gutter} | {indent}^")
     }

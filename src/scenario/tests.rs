@@ -84,6 +84,13 @@ fn errors_give_line_column_and_cause() {
 }
 
 #[test]
+fn the_caret_stands_under_the_error_after_wide_characters() {
+    let error = read(r#"{"name": "缓冲", "x": 1}"#).unwrap_err().to_string();
+    let caret = format!("  | {}^", " ".repeat(r#"{"name": "wide", "#.len()));
+    assert_eq!(error.lines().last(), Some(&*caret), "{error}");
+}
+
+#[test]
 fn nesting_stops_at_the_limit() {
     let nested = |depth: usize| {
         let open = r#"{"op": "repeat", "times": 1, "steps": ["#.repeat(depth);
