@@ -60,6 +60,8 @@ pub struct Results {
     pub singles: Vec<Experiment>,
     /// Whether the same probe both passed and failed, so that no experiment proves anything.
     pub is_intermittent: bool,
+    /// Whether any probe faulted a real GPU, be it one of the repeats.
+    pub faulted_device: bool,
 }
 
 /// Runs probes, and counts them.
@@ -140,9 +142,10 @@ impl<'a> Laboratory<'a> {
         }
         if !best.treatments.is_empty() {
             best = self.prune(best)?;
-            results.is_intermittent = best.treatments.is_empty() || !self.holds_up(&best)?;
+            results.is_intermittent = !self.holds_up(&best)?;
             results.best = (!results.is_intermittent).then_some(best);
         }
+        results.faulted_device = self.fault.is_some();
         Ok(results)
     }
 

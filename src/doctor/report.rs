@@ -14,6 +14,9 @@ use crate::oracle::{Blame, Finding, Kind};
 use crate::report::{Summary, Verdict};
 use crate::text::printable;
 
+const DEVICE_FAULT: &str =
+    "the probe faulted the GPU, so it was not run again; do not repeat it on a GPU that others use";
+
 /// All that `doctor` prints.
 #[derive(Serialize)]
 pub struct Report {
@@ -86,8 +89,7 @@ impl Report {
                 && !case.results.is_intermittent
                 && !needed.contains(&single.treatments[0])
         });
-        let last = case.results.best.as_ref().map_or(probe, |best| &best.probe);
-        let fault = "the probe faulted the GPU, so it was not run again; do not repeat it on a GPU that others use";
+        let fault = case.results.faulted_device.then(|| DEVICE_FAULT.to_owned());
         Self {
             summary: Summary {
                 verdict,
@@ -100,12 +102,7 @@ impl Report {
                 .map(|(stage, _)| StageResult { stage, result: result(stage) })
                 .into(),
             ruled_out: ruled_out.map(|single| describe(&single.treatments)).collect(),
-            warnings: last
-                .faulted_device()
-                .then(|| fault.to_owned())
-                .into_iter()
-                .chain(case.warnings())
-                .collect(),
+            warnings: fault.into_iter().chain(case.warnings()).collect(),
             environment: case.environment.shown(),
             machine: case.machine.clone(),
             failure: probe.finding().map(|finding| finding.message.clone()),

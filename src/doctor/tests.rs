@@ -200,6 +200,20 @@ fn a_probe_that_faults_the_device_is_not_repeated() {
 }
 
 #[test]
+fn a_device_fault_while_a_cure_is_confirmed_is_told() {
+    let probes = Cell::new(0);
+    let report = on(system(&HEALTHY).path(), &[("CUDA_VISIBLE_DEVICES", "9")], |_| {
+        match probes.replace(probes.get() + 1) {
+            0 | 2 => fails(LIBRARY, "init", 100),
+            1 => passes(LIBRARY),
+            _ => fails(LIBRARY, "4", 700),
+        }
+    });
+    assert_eq!(probes.get(), 4);
+    assert!(report["warnings"].to_string().contains("faulted the GPU"), "{report}");
+}
+
+#[test]
 fn a_working_machine_is_warned_of_what_would_stop_other_programs() {
     let root = system(&["env/lib/libcudart.so.13", "usr/lib64/libcudart.so.12"]);
     let prefix = root.path().join("env");
