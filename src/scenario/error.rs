@@ -80,7 +80,9 @@ impl fmt::Display for ScenarioError {
         let (Some((line, column)), Some([before, after])) =
             (self.position(), self.excerpt.as_deref())
         else {
-            file.iter().try_for_each(|file| write!(f, "{file}: "))?;
+            if let Some(file) = file {
+                write!(f, "{file}: ")?;
+            }
             return f.write_str(&cause);
         };
         let gutter = " ".repeat(line.to_string().len());

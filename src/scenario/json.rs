@@ -135,15 +135,17 @@ impl<'a> Json<'a> {
         };
         let members = self.parse::<Members>()?.0.into_iter().map(member);
         let mut members = members.collect::<Result<Vec<_>, Problem>>()?;
-        let mut sorted: smallvec::SmallVec<[&Member; 8]> = members.iter().collect();
-        sorted.sort_by(|a, b| a.name.cmp(&b.name));
-        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            return Err(pair[1]
-                .key
-                .problem(format!("duplicate key: `{}` is given twice", pair[1].name)));
+        if let Some(Member { name, key, .. }) = repeated(&members) {
+            return Err(key.problem(format!("duplicate key: `{name}` is given twice")));
         }
-        drop(sorted);
         members.retain(|member| member.value.text != "null");
         Ok(members)
     }
+}
+
+/// A member whose key an earlier one has. Sorting keeps this fast for an object of any size.
+fn repeated<'m, 'a>(members: &'m [Member<'a>]) -> Option<&'m Member<'a>> {
+    let mut sorted: smallvec::SmallVec<[&Member; 8]> = members.iter().collect();
+    sorted.sort_by(|a, b| a.name.cmp(&b.name));
+    sorted.windows(2).find(|pair| pair[0].name == pair[1].name).map(|pair| pair[1])
 }

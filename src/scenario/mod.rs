@@ -4,15 +4,15 @@ mod clean;
 mod error;
 mod files;
 mod json;
-pub mod number;
+pub(crate) mod number;
 mod read;
-pub mod schema;
+pub(crate) mod schema;
 mod spec;
 mod step;
 mod steps;
 #[cfg(test)]
 mod tests;
-pub mod words;
+pub(crate) mod words;
 mod write;
 
 use std::collections::BTreeMap;
@@ -22,21 +22,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use clean::{MAX_NESTING, MAX_STEPS};
+pub(crate) use clean::{MAX_NESTING, MAX_STEPS};
+pub(crate) use error::Problem;
+pub use error::ScenarioError;
 use error::Source;
-pub use error::{Problem, ScenarioError};
-pub use files::ModuleFile;
-pub use spec::{ARGUMENT, Class, FieldSpec, Op, Role, Type, Unit};
-pub use step::{Field, Fields, Name, Offset, Step, Value, walk, walk_mut};
+pub(crate) use files::ModuleFile;
+pub use spec::Op;
+pub(crate) use spec::{ARGUMENT, Class, FieldSpec, Role, Type, Unit};
+pub(crate) use step::{Field, Fields, Name, Offset, Step, Value, walk, walk_mut};
 pub(crate) use steps::with_steps;
 
 use crate::text::did_you_mean;
 
 /// The version of the format that this build reads and writes.
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// All that `env` may set. None names a path, a library or a device, or makes a valid step fail.
-pub const ENV_SWITCHES: [&str; 6] = [
+pub(crate) const ENV_SWITCHES: [&str; 6] = [
     "CUDA_CACHE_DISABLE",
     "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_DEVICE_MAX_COPY_CONNECTIONS",
@@ -66,9 +68,13 @@ pub struct Scenario {
 /// Scenarios are equal if they would be written alike.
 impl PartialEq for Scenario {
     fn eq(&self, other: &Self) -> bool {
-        let header = |s: &Self| (s.name.clone(), s.about.clone(), s.executions, s.may_fault_device);
-        (header(self), &self.params, &self.env, &self.steps)
-            == (header(other), &other.params, &other.env, &other.steps)
+        self.name == other.name
+            && self.about == other.about
+            && self.params == other.params
+            && self.env == other.env
+            && self.executions == other.executions
+            && self.may_fault_device == other.may_fault_device
+            && self.steps == other.steps
     }
 }
 
@@ -128,10 +134,16 @@ impl Scenario {
 
     /// The same scenario with other steps, which no longer stand at any line of a file.
     pub(crate) fn with_steps(&self, steps: Vec<Step>) -> Self {
-        let Self { name, about, params, env, files, .. } = self;
-        let (name, about, params, env, files) =
-            (name.clone(), about.clone(), params.clone(), env.clone(), files.clone());
-        Self { name, about, params, env, files, steps, source: None, ..*self }
+        Self {
+            name: self.name.clone(),
+            about: self.about.clone(),
+            params: self.params.clone(),
+            env: self.env.clone(),
+            files: self.files.clone(),
+            steps,
+            source: None,
+            ..*self
+        }
     }
 
     /// The line and column of a step's or a field's `at`.

@@ -11,6 +11,9 @@ use crate::text::{closest, did_you_mean};
 
 type Read<T> = Result<T, Problem>;
 
+/// Room for any switch's word, and for the digits of a 64-bit number.
+const MAX_SWITCH_CHARS: usize = 20;
+
 const TOP_KEYS: [&str; 9] = [
     "format",
     "name",
@@ -27,7 +30,9 @@ pub fn scenario(root: Json) -> Read<Scenario> {
     let members = root.object("a scenario")?;
     let member = |name| members.iter().find(|member| member.name == name);
     // First, since a newer format explains any other surprise in the file.
-    member("format").map(|member| format(member.value)).transpose()?;
+    if let Some(member) = member("format") {
+        check_format(member.value)?;
+    }
     let mut scenario = Scenario::default();
     for Member { name, key, value } in &members {
         let what = format!("`{name}`");
@@ -40,9 +45,8 @@ pub fn scenario(root: Json) -> Read<Scenario> {
             "steps" => scenario.steps = steps(*value, 0)?,
             "params" => {
                 for param in value.object(&what)? {
-                    scenario
-                        .params
-                        .insert(param.name.as_ref().into(), literal(param.value, &param.name)?);
+                    let number = literal(param.value, &param.name)?;
+                    scenario.params.insert(param.name.as_ref().into(), number);
                 }
             }
             "env" => scenario.env = value.object(&what)?.iter().map(env).collect::<Read<_>>()?,
@@ -56,7 +60,7 @@ pub fn scenario(root: Json) -> Read<Scenario> {
     }
 }
 
-fn format(json: Json) -> Read<()> {
+fn check_format(json: Json) -> Read<()> {
     match literal(json, "format")? {
         Value::Int(n) if n == FORMAT.into() => Ok(()),
         Value::Int(n) if n > FORMAT.into() => Err(json.problem(format!(
@@ -73,7 +77,7 @@ fn env(Member { name, key, value }: &Member) -> Read<(String, String)> {
     }
     let is_number = value.text().starts_with(|c: char| c.is_ascii_digit());
     let text = if is_number { value.text().into() } else { value.string(name)? };
-    if text.len() > 20 || !text.chars().all(|c| c.is_ascii_alphanumeric()) {
+    if text.len() > MAX_SWITCH_CHARS || !text.chars().all(|c| c.is_ascii_alphanumeric()) {
         return Err(value.problem(format!("`{name}` must be a short word or a number")));
     }
     Ok((name.to_string(), text.into()))
@@ -114,7 +118,8 @@ fn step(json: Json, depth: usize) -> Read<Step> {
     };
     let mut step = Step { at: json.at(), ..Step::new(self::op(op.value)?) };
     let (spec, body_key) = (step.op.spec(), step.op.body_key());
-    let (body, expect) = (body_key.and_then(&mut take), take("expect"));
+    let body = body_key.and_then(&mut take);
+    let expect = take("expect");
     step.fields = fields(json, &members, spec.name, spec.fields, &[body_key.unwrap_or("expect")])?;
     if let Some(Member { value, .. }) = expect {
         step.expect = Some(status(value)?).filter(|status| *status != Status::SUCCESS);
@@ -203,23 +208,25 @@ fn value(json: Json, spec: &FieldSpec) -> Read<Value> {
         Type::Number(unit) | Type::Axes(unit) => in_unit(json, unit),
         Type::Scalar(dtype) => checked(json, name, |n| number::as_dtype(n, dtype).map(drop)),
         Type::Values => list(&|item| checked(item, name, |_| Ok(()))).map(Value::List),
-        Type::Arguments => list(&|item| {
-            let members = item.object("an argument, such as {\"u32\": 7},")?;
-            fields(item, &members, "args", ARGUMENT, &[]).map(Value::Argument)
-        })
-        .map(Value::List),
+        Type::Arguments => list(&argument).map(Value::List),
         Type::Flag => json.flag(name).map(Value::Flag),
-        Type::Choice(words) => {
-            let text = json.string(name)?;
-            let word =
-                words.iter().find(|word| word.eq_ignore_ascii_case(&text)).ok_or_else(|| {
-                    let (hint, words) =
-                        (did_you_mean(&text, words.iter().copied()), words.join(", "));
-                    json.problem(format!("`{name}` cannot be `{text}`{hint}; it is one of {words}"))
-                });
-            word.map(|&word| word.into())
-        }
+        Type::Choice(words) => choice(json, name, words),
     }
+}
+
+fn argument(json: Json) -> Read<Value> {
+    let members = json.object("an argument, such as {\"u32\": 7},")?;
+    fields(json, &members, "args", ARGUMENT, &[]).map(Value::Argument)
+}
+
+fn choice(json: Json, name: &str, words: &[&str]) -> Read<Value> {
+    let text = json.string(name)?;
+    if let Some(&word) = words.iter().find(|word| word.eq_ignore_ascii_case(&text)) {
+        return Ok(word.into());
+    }
+    let hint = did_you_mean(&text, words.iter().copied());
+    let words = words.join(", ");
+    Err(json.problem(format!("`{name}` cannot be `{text}`{hint}; it is one of {words}")))
 }
 
 fn kept(json: Json) -> Read<Value> {

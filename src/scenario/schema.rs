@@ -1,6 +1,4 @@
-//! The JSON Schema for editors, and the reference of steps, both from the steps' declarations.
-
-use std::fmt::Write;
+//! The JSON Schema for editors, made from the steps' declarations.
 
 use serde_json::{Map, Value, json};
 
@@ -103,27 +101,4 @@ fn field(holds: Type) -> Value {
         Type::Choice(words) => json!({"enum": words}),
         Type::Flag => json!({"type": "boolean"}),
     }
-}
-
-/// The Markdown of `docs/steps.md`.
-pub fn reference() -> String {
-    let mut page =
-        "# Steps\n\nA field with `?` is optional, and the first word of a choice is its default. \
-        [The format](format.md) has the rules that all steps share.\n\n\
-        | `op` | What it does | Fields |\n|---|---|---|\n"
-            .to_owned();
-    for op in Op::ALL {
-        let describe = |spec: &FieldSpec| {
-            let words = match spec.holds {
-                Type::Choice(words) => format!(" `{}`", words.join("`, `")),
-                _ => String::new(),
-            };
-            format!("`{}{}` {}{words}", spec.name, if spec.required { "" } else { "?" }, spec.about)
-        };
-        let body = op.body_key().map(|key| format!("`{key}`"));
-        let fields: Vec<_> = op.spec().fields.iter().map(describe).chain(body).collect();
-        let _ =
-            writeln!(page, "| `{}` | {} | {} |", op.name(), op.spec().about, fields.join("<br>"));
-    }
-    page
 }

@@ -149,8 +149,13 @@ leaf_walker!(leaves_mut mut);
 impl Step {
     /// A step with no fields yet.
     pub fn new(op: Op) -> Self {
-        let (fields, bodies, at) = Default::default();
-        Self { op, fields, expect: None, bodies, at }
+        Self {
+            op,
+            fields: Fields::default(),
+            expect: None,
+            bodies: Vec::new(),
+            at: Offset::default(),
+        }
     }
 
     /// `repeat` around `steps`.
@@ -197,8 +202,9 @@ impl Step {
     }
 
     /// The same, to change them.
-    pub fn leaves_mut(&mut self) -> Vec<(&'static FieldSpec, &mut Value)> {
-        let (specs, mut found) = (self.op.spec().fields, Vec::new());
+    fn leaves_mut(&mut self) -> Vec<(&'static FieldSpec, &mut Value)> {
+        let specs = self.op.spec().fields;
+        let mut found = Vec::new();
         for field in &mut self.fields.0 {
             let spec = &specs[usize::from(field.index)];
             leaves_mut(spec, &mut field.value, &mut |spec, leaf| found.push((spec, leaf)));
@@ -217,7 +223,17 @@ impl Step {
         })
     }
 
-    /// The same, to rename them.
+    /// The first id that it creates.
+    pub fn created(&self) -> Option<(Class, &Name)> {
+        self.ids().find(|(role, ..)| *role == Role::Creates).map(|(_, class, id)| (class, id))
+    }
+
+    /// Whether it destroys a resource.
+    pub fn destroys(&self) -> bool {
+        self.ids().any(|(role, ..)| role == Role::Destroys)
+    }
+
+    /// Its [`ids`](Self::ids), to rename them.
     pub fn ids_mut(&mut self) -> impl Iterator<Item = (Role, Class, &mut Name)> {
         self.leaves_mut().into_iter().filter_map(|leaf| match leaf {
             (

@@ -115,12 +115,32 @@ fn saving_elsewhere_keeps_module_files_reachable() {
     assert_eq!(files["../k.ptx"].bytes.as_deref(), Some(&b"text"[..]));
 }
 
+/// The Markdown of `docs/steps.md`.
+fn reference() -> String {
+    let describe = |spec: &FieldSpec| {
+        let words = match spec.holds {
+            Type::Choice(words) => format!(" `{}`", words.join("`, `")),
+            _ => String::new(),
+        };
+        format!("`{}{}` {}{words}", spec.name, if spec.required { "" } else { "?" }, spec.about)
+    };
+    let row = |op: &Op| {
+        let body = op.body_key().map(|key| format!("`{key}`"));
+        let fields: Vec<_> = op.spec().fields.iter().map(describe).chain(body).collect();
+        format!("| `{}` | {} | {} |\n", op.name(), op.spec().about, fields.join("<br>"))
+    };
+    let head = "# Steps\n\nA field with `?` is optional, and the first word of a choice is its default. \
+        [The format](format.md) has the rules that all steps share.\n\n\
+        | `op` | What it does | Fields |\n|---|---|---|\n";
+    head.to_owned() + &Op::ALL.iter().map(row).collect::<String>()
+}
+
 #[test]
 fn the_reference_of_steps_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/steps.md");
     if std::env::var_os("CUSHAKE_UPDATE_DOCS").is_some() {
-        std::fs::write(path, schema::reference()).unwrap();
+        std::fs::write(path, reference()).unwrap();
     }
-    let is_current = std::fs::read_to_string(path).unwrap() == schema::reference();
+    let is_current = std::fs::read_to_string(path).unwrap() == reference();
     assert!(is_current, "run this test with CUSHAKE_UPDATE_DOCS=1");
 }

@@ -52,15 +52,18 @@ impl Display for Value {
 
 /// The step up to its bodies, with no closing brace.
 fn opening(f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
-    write!(
-        f,
-        "{{\"op\": \"{}\"{}",
-        step.op.name(),
-        if step.fields.0.is_empty() { "" } else { ", " }
-    )?;
-    fields(f, &step.fields, step.op.spec().fields)?;
-    step.expect.iter().try_for_each(|status| write!(f, ", \"expect\": \"{status}\""))?;
-    step.op.body_key().iter().try_for_each(|key| write!(f, ", \"{key}\": "))
+    write!(f, "{{\"op\": \"{}\"", step.op.name())?;
+    if !step.fields.0.is_empty() {
+        f.write_str(", ")?;
+        fields(f, &step.fields, step.op.spec().fields)?;
+    }
+    if let Some(status) = step.expect {
+        write!(f, ", \"expect\": \"{status}\"")?;
+    }
+    if let Some(key) = step.op.body_key() {
+        write!(f, ", \"{key}\": ")?;
+    }
+    Ok(())
 }
 
 /// The step on one line, with any steps inside it left out.
@@ -105,12 +108,16 @@ impl Display for Scenario {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{{\n  \"format\": {FORMAT},")?;
         for (key, text) in [("name", &self.name), ("about", &self.about)] {
-            text.iter().try_for_each(|text| writeln!(f, "  \"{key}\": {},", quoted(text)))?;
+            if let Some(text) = text {
+                writeln!(f, "  \"{key}\": {},", quoted(text))?;
+            }
         }
         if self.may_fault_device {
             writeln!(f, "  \"may_fault_device\": true,")?;
         }
-        self.executions.iter().try_for_each(|times| writeln!(f, "  \"executions\": {times},"))?;
+        if let Some(times) = self.executions {
+            writeln!(f, "  \"executions\": {times},")?;
+        }
         if !self.params.is_empty() {
             f.write_str("  \"params\": {")?;
             separated(f, &self.params, |f, (name, value)| write!(f, "{}: {value}", quoted(name)))?;
