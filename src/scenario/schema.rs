@@ -1,5 +1,8 @@
 //! The JSON Schema for editors, made from the steps' declarations.
 
+#[cfg(test)]
+mod tests;
+
 use serde_json::{Map, Value, json};
 
 use super::spec::{ARGUMENT, FieldSpec, KEPT, Op, Role, Type};
