@@ -79,8 +79,8 @@ fn exactly(source: &Source, offset: u64, actual: &[u8]) -> Compared {
 
 fn within_bound<T: Real>(convolved: &Convolved, offset: u64, actual: &[u8]) -> Compared {
     let size = size_of::<T>();
-    let (mut due, mut found) =
-        (vec![T::default(); actual.len() / size], vec![T::default(); actual.len() / size]);
+    let mut due = vec![T::default(); actual.len() / size];
+    let mut found = due.clone();
     bytemuck::cast_slice_mut(&mut found).copy_from_slice(&actual[..due.len() * size]);
     let bound = convolved.results(offset / size as u64, &mut due);
     let (known, close) = count_close(&due, &found, bound);
@@ -107,9 +107,7 @@ fn count_close<T: Real>(due: &[T], found: &[T], bound: f64) -> (usize, usize) {
 
 /// Hashes the bytes of `actual` that every correct driver gives alike.
 pub fn digest(expected: &Contents, actual: &[u8], hasher: &mut impl Hasher) {
-    for segment in
-        expected.0.iter().filter(|segment| !matches!(segment.source, Source::Convolved(_)))
-    {
+    for segment in expected.determined() {
         hasher.write(&actual[segment.start as usize..segment.end as usize]);
     }
 }

@@ -15,8 +15,10 @@ use crate::plan::instruction::Convolution;
 /// build an endless chain.
 const MAX_DEPTH: u8 = 4;
 
-/// Sources are written by several cores from this size on.
-const PARALLEL_BYTES: usize = 1 << 20;
+/// The bytes of a pattern that one core writes at a time.
+const PART_BYTES: usize = 1 << 20;
+/// Up to this size, waking other cores costs more than it saves.
+const PARALLEL_BYTES: usize = 4 * PART_BYTES;
 
 /// Where bytes came from.
 #[derive(Clone, Debug)]
@@ -72,7 +74,8 @@ impl Source {
     pub fn transposed(input: Contents, rows: u64, columns: u64) -> Option<Self> {
         let exact = input.0.iter().filter(|segment| segment.source.is_exact());
         (exact.map(Segment::bytes).sum::<u64>() == 4 * rows * columns).then(|| {
-            let (rows, columns, depth) = (rows as usize, columns as usize, input.depth() + 1);
+            let (rows, columns) = (rows as usize, columns as usize);
+            let depth = input.depth() + 1;
             let transposed = Transposed { input, rows, columns, depth, result: OnceLock::new() };
             match depth > MAX_DEPTH {
                 true => Self::Bytes(transposed.result().clone()),
@@ -110,11 +113,9 @@ impl Source {
                 words.fill(word);
                 rest.copy_from_slice(&word[..rest.len()]);
             }
-            Self::Pattern(pattern) if out.len() > 4 * PARALLEL_BYTES => {
-                let chunks = out.par_chunks_mut(PARALLEL_BYTES).enumerate();
-                chunks.for_each(|(i, chunk)| {
-                    pattern.write(offset + (i * PARALLEL_BYTES) as u64, chunk)
-                });
+            Self::Pattern(pattern) if out.len() > PARALLEL_BYTES => {
+                let parts = out.par_chunks_mut(PART_BYTES).enumerate();
+                parts.for_each(|(i, part)| pattern.write(offset + (i * PART_BYTES) as u64, part));
             }
             Self::Pattern(pattern) => pattern.write(offset, out),
             Self::Bytes(bytes) => part(bytes, out),
@@ -170,20 +171,21 @@ impl Contents {
 
     /// Whether the first `bytes` would be the same on every run of a correct driver.
     pub fn is_determined(&self, bytes: u64) -> bool {
-        let determined =
-            self.0.iter().filter(|segment| !matches!(segment.source, Source::Convolved(_)));
-        determined.map(Segment::bytes).sum::<u64>() >= bytes
+        self.determined().map(Segment::bytes).sum::<u64>() >= bytes
+    }
+
+    /// The segments whose bytes every correct driver gives alike.
+    pub(super) fn determined(&self) -> impl Iterator<Item = &Segment> {
+        self.0.iter().filter(|segment| !matches!(segment.source, Source::Convolved(_)))
     }
 
     /// A byte to fill memory with before these contents are read into it. It differs from the first
     /// that is due, and as part of a float it is far from any result.
     pub fn poison(&self) -> u8 {
         let mut first = [0];
-        self.0
-            .iter()
-            .filter(|segment| segment.source.is_exact())
-            .take(1)
-            .for_each(|segment| segment.source.write(segment.offset, &mut first));
+        if let Some(segment) = self.0.iter().find(|segment| segment.source.is_exact()) {
+            segment.source.write(segment.offset, &mut first);
+        }
         if first == [0xfd] { 0xfb } else { 0xfd }
     }
 
@@ -234,9 +236,9 @@ impl Contents {
         if region.is_linear() {
             packed.append(self, region.start..region.end(), 0);
         } else if !self.0.is_empty() {
-            (0..)
-                .zip(region.rows())
-                .for_each(|(i, row)| packed.append(self, row, i * region.size[0]));
+            for (i, row) in (0..).zip(region.rows()) {
+                packed.append(self, row, i * region.size[0]);
+            }
         }
         packed
     }
@@ -248,10 +250,12 @@ impl Contents {
             *self = packed;
             return;
         }
-        let (touched, mut fresh) = (self.touching(&(start..end)), Self::default());
+        // The touched segments are made anew: what they have between the rows, and then each row.
+        let touched = self.touching(&(start..end));
         let old = &self.0[touched.clone()];
-        let (mut done, last) =
-            old.first().zip(old.last()).map_or((start, end), |(a, z)| (a.start, z.end));
+        let mut done = old.first().map_or(start, |first| first.start);
+        let last = old.last().map_or(end, |last| last.end);
+        let mut fresh = Self::default();
         for (i, row) in (0..).zip(region.rows()) {
             fresh.append(self, done..row.start, done);
             fresh.append(&packed, i * width..(i + 1) * width, row.start);

@@ -109,7 +109,8 @@ impl Convolved {
             Float::F32 => widened::<f32>(&self.filter, count),
             Float::F64 => widened::<f64>(&self.filter, count),
         };
-        let (sum, norm) = (taps.iter().map(|tap| tap.abs()).sum::<f64>(), norm(&taps));
+        let sum: f64 = taps.iter().map(|tap| tap.abs()).sum();
+        let norm = norm(&taps);
         let signal_norm =
             if self.method == Method::Direct { 0.0 } else { self.signal_norm::<T>()? };
         (sum <= T::HUGE.into()).then_some(Filter { taps, sum, norm, error, signal_norm })
@@ -130,7 +131,8 @@ impl Convolved {
             out.fill(T::UNKNOWN);
             return 0.0;
         };
-        let (width, mut at) = (self.shape.result()[0], first);
+        let width = self.shape.result()[0];
+        let mut at = first;
         let (mut window, mut inputs) = (Vec::new(), Inputs::default());
         while !out.is_empty() {
             let (part, rest) = out.split_at_mut(out.len().min((width - at % width) as usize));
@@ -149,27 +151,25 @@ impl Convolved {
         inputs: &mut Inputs,
     ) {
         let Convolution { points: [nx, ny, nz], taps: [fx, fy, fz], .. } = self.shape;
-        let ([rx, ry, rz], start) = (self.shape.result(), self.shape.start());
+        let [rx, ry, rz] = self.shape.result();
+        let start = self.shape.start();
+        // The place of `at` within the expanded result of its item of the batch.
         let (x, y, z) = (at % rx + start[0], at / rx % ry + start[1], at / rx / ry % rz + start[2]);
-        let (item, count) = (at / rx / ry / rz, out.len() as u64);
+        let item = at / rx / ry / rz;
         // The window holds the signal from x - (fx - 1) on, with zeros where that lies outside it.
-        let (first, end) = (x.saturating_sub(fx - 1), nx.min(x + count));
+        let (first, end) = (x.saturating_sub(fx - 1), nx.min(x + out.len() as u64));
         let known = (first + fx - 1 - x) as usize..(end.max(first) + fx - 1 - x) as usize;
         out.fill(T::default());
-        for c in (z + 1).saturating_sub(nz)..fz.min(z + 1) {
-            for b in (y + 1).saturating_sub(ny)..fy.min(y + 1) {
+        for tap_z in (z + 1).saturating_sub(nz)..fz.min(z + 1) {
+            for tap_y in (y + 1).saturating_sub(ny)..fy.min(y + 1) {
                 window.clear();
                 window.resize(out.len().next_multiple_of(GROUP) + fx as usize - 1, T::default());
-                let index = ((item * nz + z - c) * ny + y - b) * nx + first;
-                let error = numbers(
-                    &self.signal,
-                    index * size_of::<T>() as u64,
-                    &mut window[known.clone()],
-                );
-                let largest =
-                    accumulate(out, window, &taps[((c * fy + b) * fx) as usize..][..fx as usize]);
-                *inputs =
-                    Inputs { largest: inputs.largest.max(largest), error: inputs.error.max(error) };
+                let index = ((item * nz + z - tap_z) * ny + y - tap_y) * nx + first;
+                let offset = index * size_of::<T>() as u64;
+                let error = numbers(&self.signal, offset, &mut window[known.clone()]);
+                let row_of_taps = &taps[((tap_z * fy + tap_y) * fx) as usize..][..fx as usize];
+                inputs.largest = inputs.largest.max(accumulate(out, window, row_of_taps));
+                inputs.error = inputs.error.max(error);
             }
         }
     }
@@ -239,23 +239,20 @@ fn accumulate<T: Real>(out: &mut [T], window: &mut [T], taps: &[f64]) -> f64 {
 fn numbers<T: Real>(contents: &Contents, start: u64, out: &mut [T]) -> f64 {
     let size = size_of::<T>() as u64;
     let end = start + size_of_val(out) as u64;
-    let (mut done, mut error, mut gaps) = (0, 0.0f64, Vec::new());
+    let mut error = 0.0f64;
+    let (mut done, mut gaps) = (0, Vec::new());
     for (segment, part) in contents.within(start..end) {
-        let (from, to, offset) =
-            (part.start - start, part.end - start, segment.offset + part.start - segment.start);
+        let (from, to) = (part.start - start, part.end - start);
+        let offset = segment.offset + part.start - segment.start;
+        let is_aligned = [from, to, offset].iter().all(|at| at % size == 0);
         match &segment.source {
-            Source::Convolved(inner)
-                if inner.shape.dtype == T::FLOAT
-                    && [from, to, offset].iter().all(|at| at % size == 0) =>
-            {
-                error = error.max(inner.results(
-                    offset / size,
-                    &mut out[(from / size) as usize..(to / size) as usize],
-                ));
+            Source::Convolved(inner) if inner.shape.dtype == T::FLOAT && is_aligned => {
+                let results = &mut out[(from / size) as usize..(to / size) as usize];
+                error = error.max(inner.results(offset / size, results));
             }
             source if source.is_exact() => {
-                source
-                    .write(offset, &mut bytemuck::cast_slice_mut(out)[from as usize..to as usize]);
+                let bytes: &mut [u8] = bytemuck::cast_slice_mut(out);
+                source.write(offset, &mut bytes[from as usize..to as usize]);
             }
             _ => continue,
         }

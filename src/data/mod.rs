@@ -11,5 +11,5 @@ mod tests;
 pub use compare::{Mismatch, compare, digest};
 pub use contents::{Contents, Source, Writer};
 pub use convolved::Method;
-pub use pattern::{Flavour, Pattern, omitted_seed};
+pub use pattern::{Pattern, omitted_seed};
 pub use region::Region;

@@ -33,6 +33,7 @@ pub fn omitted_seed(run_seed: u64, thread: u64, nth: u64) -> u64 {
     run_seed.wrapping_add(thread << 48).wrapping_add(nth).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+/// MurmurHash3's finalizer.
 #[inline(always)]
 fn mix(x: u32) -> u32 {
     let x = (x ^ x >> 16).wrapping_mul(0x85eb_ca6b);
@@ -50,6 +51,7 @@ impl Pattern {
 
 #[multiversion::multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+avx512bw", "x86_64+avx2"))]
 fn write_vectorized(key: u32, flavour: Flavour, offset: u64, out: &mut [u8]) {
+    // A float is a signed word over 2^23 or 2^31, which lies in [-1, 1) and needs no rounding.
     match flavour {
         Flavour::Bits => elements(key, offset, out, u32::to_le_bytes),
         Flavour::F32 => elements(key, offset, out, |word| {

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::pattern::Flavour;
 use super::*;
 use crate::plan::instruction::Convolution;
 use crate::scenario::words::{Float, Mode};
