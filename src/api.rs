@@ -1,6 +1,5 @@
 //! The public face of the runner, the minimizer and the exporter.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use crate::execute::{Execute, Extent, Outcome, RunError};
@@ -8,7 +7,6 @@ use crate::minimize::{MinimizeError, Minimized, Settings, minimize};
 use crate::model::{Audit, audit};
 use crate::oracle::Finding;
 use crate::plan::Plan;
-use crate::report::FindingText;
 use crate::scenario::{Scenario, ScenarioError};
 use crate::worker::Options;
 
@@ -47,13 +45,6 @@ impl Error {
             RunError::Withheld(_) => Self::Withheld,
             RunError::Worker(cause) => Self::Worker(cause),
         }
-    }
-}
-
-/// The text that the command prints, without colour.
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        FindingText::plain(self).fmt(f)
     }
 }
 
@@ -136,8 +127,8 @@ impl Runner {
 
     /// Provokes the failure of `scenario`, and shrinks it to its shortest trace.
     pub fn minimize(&self, scenario: &Scenario) -> Result<Minimized, Error> {
-        let (options, is_asked) =
-            (self.options()?, self.times.is_some() || self.duration.is_some());
+        let options = self.options()?;
+        let is_asked = self.times.is_some() || self.duration.is_some();
         let settings = Settings {
             provoke: is_asked.then(|| Extent::asked(self.times, self.duration, scenario)),
             deadline: self.duration.and_then(|duration| Instant::now().checked_add(duration)),

@@ -67,11 +67,9 @@ impl Answer {
 
     /// The hash of what it read, if it passed a whole execution.
     fn digest(&self) -> Option<u64> {
-        self.outcome()
-            .filter(|outcome| {
-                outcome.finding.is_none() && outcome.executions > u64::from(outcome.cut_short)
-            })?
-            .digest
+        let outcome = self.outcome()?;
+        let is_whole = outcome.executions > u64::from(outcome.cut_short);
+        outcome.digest.filter(|_| is_whole && outcome.finding.is_none())
     }
 
     /// Whether nothing more may be run: CUDA did not start, the user asked, or the device faulted.
@@ -146,12 +144,17 @@ impl<E: Execute> Panel<'_, E> {
             if again.digest().is_none() {
                 let is_final = again.is_final(self.allow_device_faults);
                 comparison.answers[position] = again;
-                comparison.answers.truncate(if is_final { position + 1 } else { usize::MAX });
-                comparison.difference = difference(&comparison.answers).filter(|_| !is_final);
+                if is_final {
+                    comparison.answers.truncate(position + 1);
+                    comparison.difference = None;
+                } else {
+                    comparison.difference = difference(&comparison.answers);
+                }
                 return Ok(());
             }
         }
-        (comparison.difference, comparison.is_unsteady) = (None, true);
+        comparison.difference = None;
+        comparison.is_unsteady = true;
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Answer, Comparison, Difference};
 use crate::driver::DriverInfo;
 use crate::oracle::{Finding, Kind};
-use crate::report::{FindingText, Summary, Table, Verdict};
+use crate::report::{FindingText, Summary, Table, Verdict, update_driver};
 use crate::text::{counted, printable, shell_word};
 
 /// All that `diff` prints.
@@ -32,7 +32,7 @@ struct Row {
     scenario: String,
     difference: Option<Difference>,
     /// Why it could not be compared, in full or at all.
-    note: Option<String>,
+    note: Option<&'static str>,
     /// In the order of `drivers`.
     results: Vec<Cell>,
 }
@@ -51,9 +51,7 @@ impl Cell {
         let (verdict, error) = match answer {
             Answer::Ran(outcome) => match Verdict::of(outcome) {
                 Verdict::Pass if outcome.interrupted => ("interrupted", None),
-                Verdict::Pass => ("pass", None),
-                Verdict::Fail => ("fail", None),
-                Verdict::Error => ("error", None),
+                verdict => (verdict.word(), None),
             },
             Answer::CannotRun(cause) => ("error", Some(cause.clone())),
             Answer::Withheld => ("skipped", None),
@@ -89,16 +87,11 @@ impl Row {
     }
 }
 
-fn note(comparison: &Comparison) -> Option<String> {
-    let is_withheld = |answer| matches!(answer, &Answer::Withheld);
-    let note = match comparison.answers.iter().any(is_withheld) {
-        true => "it is marked \"may_fault_device\", so it was not sent to a real GPU",
-        false if comparison.is_unsteady => {
-            "its data changes from run to run, so it was not compared"
-        }
-        false => return None,
-    };
-    Some(note.to_owned())
+fn note(comparison: &Comparison) -> Option<&'static str> {
+    if comparison.answers.iter().any(|answer| matches!(answer, Answer::Withheld)) {
+        return Some("it is marked \"may_fault_device\", so it was not sent to a real GPU");
+    }
+    comparison.is_unsteady.then_some("its data changes from run to run, so it was not compared")
 }
 
 impl Report {
@@ -117,10 +110,7 @@ impl Report {
                 |f: &Finding| difference.is_some() || f.may_fault_device || f.kind == Kind::StartUp;
             outcome.finding = outcome.finding.filter(stands_out);
             self.summary.add(&outcome);
-            let earlier = column.driver.take().unwrap_or_default();
-            let (cufft, cudnn) = (outcome.driver.cufft.take(), outcome.driver.cudnn.take());
-            let (cufft, cudnn) = (cufft.or(earlier.cufft), cudnn.or(earlier.cudnn));
-            column.driver = Some(DriverInfo { cufft, cudnn, ..outcome.driver });
+            update_driver(&mut column.driver, &outcome.driver);
         }
         self.differences += usize::from(difference.is_some());
         let results = answers.iter().map(Cell::new).collect();
@@ -134,21 +124,32 @@ impl Report {
 
     /// Settles the verdict. It is a pass only if all that could be sent was compared.
     pub fn finish(&mut self) {
-        let not_run =
-            self.scenarios.iter().filter(|row| row.difference.is_none()).find_map(|row| {
-                let cause = row.results.iter().find_map(|cell| cell.error.as_ref())?;
-                Some(format!("no driver can run {}: {cause}", row.scenario))
-            });
+        if self.differences > 0 {
+            self.summary.verdict = self.summary.verdict.max(Verdict::Fail);
+        }
         let error = match self.summary.verdict {
             Verdict::Error => Some("a driver did not start, so the comparison stopped".to_owned()),
-            _ if self.differences > 0 => return self.summary.verdict = Verdict::Fail,
-            Verdict::Fail => return,
-            _ if self.summary.interrupted => Some("the comparison was interrupted".to_owned()),
-            _ if not_run.is_some() => not_run,
-            _ if self.scenarios.iter().any(Row::is_compared) => return,
-            _ => Some("no scenario was run on two drivers".to_owned()),
+            Verdict::Fail => None,
+            Verdict::Pass => self.gap(),
         };
-        (self.summary.verdict, self.summary.error) = (Verdict::Error, error);
+        if error.is_some() {
+            self.summary.verdict = Verdict::Error;
+            self.summary.error = error;
+        }
+    }
+
+    /// Why finding no difference proves nothing, if so.
+    fn gap(&self) -> Option<String> {
+        if self.summary.interrupted {
+            return Some("the comparison was interrupted".to_owned());
+        }
+        for row in &self.scenarios {
+            if let Some(cause) = row.results.iter().find_map(|cell| cell.error.as_ref()) {
+                return Some(format!("no driver can run {}: {cause}", row.scenario));
+            }
+        }
+        let is_any_compared = self.scenarios.iter().any(Row::is_compared);
+        (!is_any_compared).then(|| "no scenario was run on two drivers".to_owned())
     }
 
     fn table(&self, rows: &[&Row]) -> Table {
@@ -163,10 +164,14 @@ impl Report {
             };
             let cells = row.results.iter().map(|cell| cell.text(row.difference));
             table.row([row.scenario.clone(), what.to_owned()].into_iter().chain(cells));
-            let details =
-                names().zip(&row.results).filter_map(|(name, cell)| Some((name, cell.detail()?)));
-            details.for_each(|(name, detail)| table.remark(&format!("{name}: {detail}")));
-            row.note.iter().for_each(|note| table.remark(note));
+            for (name, cell) in names().zip(&row.results) {
+                if let Some(detail) = cell.detail() {
+                    table.remark(&format!("{name}: {detail}"));
+                }
+            }
+            if let Some(note) = row.note {
+                table.remark(note);
+            }
         }
         table
     }
@@ -176,14 +181,13 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for Column { name, driver } in &self.drivers {
             let Some(driver) = driver else { continue };
-            let libraries = [("cuFFT", &driver.cufft), ("cuDNN", &driver.cudnn)].into_iter();
-            let libraries = libraries
-                .filter_map(|(title, info)| Some(format!(", {title} {}", info.as_ref()?.version)));
-            writeln!(
-                f,
-                "{}",
-                printable(&format!("{name}: {driver}{}", libraries.collect::<String>()))
-            )?;
+            let mut line = format!("{name}: {driver}");
+            for (title, library) in [("cuFFT", &driver.cufft), ("cuDNN", &driver.cudnn)] {
+                if let Some(library) = library {
+                    line = format!("{line}, {title} {}", library.version);
+                }
+            }
+            writeln!(f, "{}", printable(&line))?;
         }
         let is_shown =
             |row: &&Row| row.difference.is_some() || row.note.is_some() || !row.is_compared();
@@ -209,6 +213,9 @@ impl Display for Report {
             0 => writeln!(f)?,
             alike => writeln!(f, "; {alike} failed in the same way on every driver")?,
         }
-        self.summary.error.iter().try_for_each(|error| writeln!(f, "error: {}", printable(error)))
+        if let Some(error) = &self.summary.error {
+            writeln!(f, "error: {}", printable(error))?;
+        }
+        Ok(())
     }
 }

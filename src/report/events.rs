@@ -61,7 +61,11 @@ pub enum Standing {
 
 impl Standing {
     pub fn label(self) -> &'static str {
-        ["new", "still failing", "accepted"][self as usize]
+        match self {
+            Self::New => "new",
+            Self::StillFailing => "still failing",
+            Self::Accepted => "accepted",
+        }
     }
 }
 
@@ -120,6 +124,10 @@ pub enum Replay {
     StillFailing,
 }
 
+/// The results that a report lists under a title of their own. The rest are among its findings.
+pub(super) const BASELINE_SECTIONS: [(&str, Replay); 2] =
+    [("Fixed", Replay::Fixed), ("Not tested again", Replay::Untested)];
+
 /// A finding of the baseline, and what became of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Replayed {
@@ -177,11 +185,14 @@ impl Report {
     /// A gap hides no finding, but it does forbid a pass.
     pub fn verdict(&self) -> Verdict {
         let lost_gpu = self.findings.iter().any(|each| each.finding.kind == Kind::StartUp);
-        match () {
-            () if lost_gpu || !self.errors.is_empty() => Verdict::Error,
-            () if self.standing(Standing::New) > 0 => Verdict::Fail,
-            () if !self.gaps.is_empty() => Verdict::Error,
-            () => Verdict::Pass,
+        if lost_gpu || !self.errors.is_empty() {
+            Verdict::Error
+        } else if self.standing(Standing::New) > 0 {
+            Verdict::Fail
+        } else if !self.gaps.is_empty() {
+            Verdict::Error
+        } else {
+            Verdict::Pass
         }
     }
 

@@ -2,10 +2,10 @@
 
 use askama::Template;
 
-use super::events::described;
+use super::events::{BASELINE_SECTIONS, described};
 use super::markdown::{BugReport, printable_lines};
 use super::plot::Plot;
-use super::{Replay, Replayed, Report, Reported, Verdict};
+use super::{Replayed, Report, Reported};
 use crate::driver::Entry;
 use crate::oracle::Place;
 use crate::text::{count, counted, printable};
@@ -91,14 +91,10 @@ pub fn html(report: &Report) -> String {
     let is_uncalled = |name: &&str| report.calls_by_entry.get(*name).is_none_or(|&n| n == 0);
     let page = Page {
         report,
-        verdict: match report.verdict() {
-            Verdict::Pass => "pass",
-            Verdict::Fail => "fail",
-            Verdict::Error => "error",
-        },
+        verdict: report.verdict().word(),
         cards: first.iter().map(Card::new).collect(),
         rest,
-        baseline: [("Fixed", Replay::Fixed), ("Not tested again", Replay::Untested)]
+        baseline: BASELINE_SECTIONS
             .map(|(title, result)| (title, report.replayed(result).collect())),
         plots: Plot::of_timeline(&report.timeline),
         calls: calls(report),

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::events::described;
-use super::{FindingText, Replay, Report, Reported};
+use super::events::{BASELINE_SECTIONS, described};
+use super::{Report, Reported};
 use crate::text::{count, counted, printable};
 
 /// Keeps the summary well under the 1 MiB that GitHub shows of one.
@@ -52,7 +52,8 @@ fn fence(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let (fence, space) = (fence(text, 1), if text.contains('`') { " " } else { "" });
+    let fence = fence(text, 1);
+    let space = if text.contains('`') { " " } else { "" };
     format!("{fence}{space}{}{space}{fence}", printable(text))
 }
 
@@ -101,11 +102,13 @@ impl Display for Markdown<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
         writeln!(f, "# {}\n", report.headline())?;
-        report.simulation_warning().iter().try_for_each(|text| writeln!(f, "> **{text}**\n"))?;
+        if let Some(warning) = report.simulation_warning() {
+            writeln!(f, "> **{warning}**\n")?;
+        }
         writeln!(f, "`cushake {}`: {}.", report.command, report.effort())?;
         section(f, "Problems", report.errors.iter().chain(&report.gaps).map(|text| prose(text)))?;
         section(f, "Findings", report.findings.iter().map(item))?;
-        for (title, result) in [("Fixed", Replay::Fixed), ("Not tested again", Replay::Untested)] {
+        for (title, result) in BASELINE_SECTIONS {
             let items = report.replayed(result).map(|each| {
                 let text = each.why.as_ref().unwrap_or(&each.message);
                 format!("{}: {}", code(&each.name), prose(text))
@@ -133,9 +136,10 @@ impl Display for BugReport<'_> {
         }
         let version = env!("CARGO_PKG_VERSION");
         writeln!(f, "- Found by cushake {version}, {}", counted(*count, "time"))?;
-        remark.iter().try_for_each(|remark| writeln!(f, "- {}", prose(remark)))?;
-        let what = FindingText::plain(finding).to_string();
-        writeln!(f, "\n## What happens\n\n{}", block("text", &what))?;
+        if let Some(remark) = remark {
+            writeln!(f, "- {}", prose(remark))?;
+        }
+        writeln!(f, "\n## What happens\n\n{}", block("text", &finding.to_string()))?;
         writeln!(f, "\n## To reproduce\n\n{}", block("sh", replay))?;
         if !trace.is_empty() {
             writeln!(f, "\nwith this scenario:\n\n{}", block("json", trace))?;

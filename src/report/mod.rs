@@ -19,7 +19,7 @@ pub use events::{Case, Event, Replay, Replayed, Report, Reported, Sample, Standi
 pub use html::TRACES_SHOWN;
 pub use markdown::clipped;
 pub use progress::progress_bar;
-pub use summary::{Summary, Verdict};
+pub use summary::{Summary, Verdict, update_driver};
 pub use table::Table;
 pub use terminal::FindingText;
 
@@ -31,8 +31,13 @@ use crate::disk::write_unsynced;
 pub fn write_files(report: &Report, folder: &Path) -> io::Result<()> {
     let [junit, markdown, html] =
         ["junit.xml", "summary.md", "report.html"].map(|name| folder.join(name));
-    write_unsynced(&junit, junit::junit(report))
+    let written = write_unsynced(&junit, junit::junit(report))
         .and_then(|()| write_unsynced(&markdown, markdown::Markdown(report).to_string()))
-        .and_then(|()| write_unsynced(&html, html::html(report)))
-        .inspect_err(|_| [junit, markdown, html].iter().for_each(|f| drop(std::fs::remove_file(f))))
+        .and_then(|()| write_unsynced(&html, html::html(report)));
+    if written.is_err() {
+        for file in [junit, markdown, html] {
+            let _ = std::fs::remove_file(file);
+        }
+    }
+    written
 }

@@ -27,6 +27,15 @@ impl Verdict {
             None => Self::Pass,
         }
     }
+
+    /// As JSON spells it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Error => "error",
+        }
+    }
 }
 
 /// The common part of a JSON report.
@@ -76,15 +85,21 @@ impl Summary {
     /// Counts one more run.
     pub fn add(&mut self, outcome: &Outcome) {
         self.verdict = self.verdict.max(Verdict::of(outcome));
-        let earlier = self.driver.replace(outcome.driver.clone());
-        if let (Some(earlier), Some(driver)) = (earlier, &mut self.driver) {
-            driver.cufft = driver.cufft.take().or(earlier.cufft);
-            driver.cudnn = driver.cudnn.take().or(earlier.cudnn);
-        }
+        update_driver(&mut self.driver, &outcome.driver);
         self.executions += outcome.executions;
         self.calls += outcome.calls;
         self.seconds += outcome.seconds;
         self.interrupted |= outcome.interrupted;
         self.findings.extend(outcome.finding.clone());
     }
+}
+
+/// Replaces `known` with `driver`, but keeps the optional libraries that only earlier runs needed.
+pub fn update_driver(known: &mut Option<DriverInfo>, driver: &DriverInfo) {
+    let mut driver = driver.clone();
+    if let Some(earlier) = known.take() {
+        driver.cufft = driver.cufft.or(earlier.cufft);
+        driver.cudnn = driver.cudnn.or(earlier.cudnn);
+    }
+    *known = Some(driver);
 }

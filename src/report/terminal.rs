@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use console::{Style, measure_text_width};
 
-use crate::oracle::{Finding, Kind, Place};
+use crate::oracle::{Finding, Kind, Place, ThreadState};
 use crate::text::{count, printable};
 
 /// How many of the last calls are shown. The JSON has more.
@@ -55,42 +55,67 @@ impl<'a> FindingText<'a> {
         mark: &str,
         label: &str,
     ) -> fmt::Result {
-        let (width, bar) = (self.gutter(), self.style().blue().apply_to("|"));
+        let width = self.gutter();
+        let bar = self.style().blue().apply_to("|");
         let line = place.line.map_or_else(String::new, |line| line.to_string());
         let text = printable(&place.text);
         let text = console::truncate_str(&text, STEP_CHARS, "…");
         let marks = mark.repeat(measure_text_width(text.split(',').next().unwrap_or(&text)));
         writeln!(f, "{line:>width$} {bar} {text}")?;
-        writeln!(
-            f,
-            "{:width$} {bar} {}",
-            "",
-            self.style().red().apply_to(format!("{marks} {label}"))
-        )
+        let marks = self.style().red().apply_to(format!("{marks} {label}"));
+        writeln!(f, "{:width$} {bar} {marks}", "")
     }
 
     fn note(&self, f: &mut Formatter<'_>, label: &str, text: &str) -> fmt::Result {
-        let (width, label) = (self.gutter(), self.style().apply_to(label));
+        let width = self.gutter();
+        let label = self.style().apply_to(label);
         writeln!(f, "{:width$} = {label}: {}", "", printable(text))
     }
 
     fn source(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Finding { step, culprit, scenario, .. } = self.finding;
-        let (width, file) =
-            (self.gutter(), printable(scenario.as_deref().unwrap_or("the scenario")));
+        let width = self.gutter();
+        let file = printable(scenario.as_deref().unwrap_or("the scenario"));
         let Some(first) = step.as_ref().or(culprit.as_ref()) else {
-            return scenario
-                .iter()
-                .try_for_each(|_| writeln!(f, "{:width$}--> {file}, {}", "", self.when()));
+            if scenario.is_some() {
+                writeln!(f, "{:width$}--> {file}, {}", "", self.when())?;
+            }
+            return Ok(());
         };
         match first.line.zip(first.column) {
             Some((line, column)) => writeln!(f, "{:width$}--> {file}:{line}:{column}", "")?,
             None => writeln!(f, "{:width$}--> step {} of {file}", "", first.index + 1)?,
         }
         writeln!(f, "{:width$} {}", "", self.style().blue().apply_to("|"))?;
-        let other = culprit.iter().filter(|culprit| Some(*culprit) != step.as_ref());
-        other.into_iter().try_for_each(|place| self.excerpt(f, place, "-", "the cause is here"))?;
-        step.iter().try_for_each(|place| self.excerpt(f, place, "^", &self.when()))
+        if let Some(place) = culprit
+            && culprit != step
+        {
+            self.excerpt(f, place, "-", "the cause is here")?;
+        }
+        if let Some(place) = step {
+            self.excerpt(f, place, "^", &self.when())?;
+        }
+        Ok(())
+    }
+
+    fn thread(&self, f: &mut Formatter<'_>, thread: &ThreadState) -> fmt::Result {
+        let step = thread.step.as_ref().map_or("no step", |step| &step.text);
+        let call = thread.call.as_deref().unwrap_or("no call");
+        let mut text = format!("in {call}, at {step}");
+        if !thread.rounds.is_empty() {
+            text = format!("{text}, {}", in_rounds(&thread.rounds));
+        }
+        self.note(f, &format!("thread {}", thread.thread), &text)
+    }
+
+    fn last_calls(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let width = self.gutter();
+        let calls = &self.finding.last_calls;
+        writeln!(f, "{:width$} = {}:", "", self.style().apply_to("last calls"))?;
+        for call in &calls[calls.len().saturating_sub(CALLS_SHOWN)..] {
+            writeln!(f, "{:width$}     {}", "", printable(call))?;
+        }
+        Ok(())
     }
 
     fn when(&self) -> String {
@@ -121,42 +146,30 @@ impl Display for FindingText<'_> {
         writeln!(f, "{label}: {}", self.style().apply_to(printable(&finding.message)))?;
         self.source(f)?;
         self.note(f, "blame", &format!("{}. {}", finding.blame, finding.reason))?;
-        finding.library.iter().try_for_each(|library| self.note(f, "library", library))?;
+        if let Some(library) = &finding.library {
+            self.note(f, "library", library)?;
+        }
         for thread in &finding.threads {
-            let step = thread.step.as_ref().map_or("no step", |step| &step.text);
-            let call = thread.call.as_deref().unwrap_or("no call");
-            let rounds = if thread.rounds.is_empty() {
-                String::new()
-            } else {
-                format!(", {}", in_rounds(&thread.rounds))
-            };
-            self.note(
-                f,
-                &format!("thread {}", thread.thread),
-                &format!("in {call}, at {step}{rounds}"),
-            )?;
+            self.thread(f, thread)?;
         }
         if finding.growth.is_none() && !finding.last_calls.is_empty() {
-            writeln!(
-                f,
-                "{:width$} = {}:",
-                "",
-                self.style().apply_to("last calls"),
-                width = self.gutter()
-            )?;
-            for call in &finding.last_calls[finding.last_calls.len().saturating_sub(CALLS_SHOWN)..]
-            {
-                writeln!(f, "{:width$}     {}", "", printable(call), width = self.gutter())?;
-            }
+            self.last_calls(f)?;
         }
         if finding.may_fault_device {
-            self.note(
-                f,
-                "careful",
-                "this is a device fault; do not repeat it on a GPU that others use",
-            )?;
+            let warning = "this is a device fault; do not repeat it on a GPU that others use";
+            self.note(f, "careful", warning)?;
         }
         self.note(f, "signature", &finding.signature)?;
-        self.next_command.iter().try_for_each(|command| self.note(f, "next", command))
+        if let Some(command) = &self.next_command {
+            self.note(f, "next", command)?;
+        }
+        Ok(())
+    }
+}
+
+/// The text that the command prints, without colour.
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        FindingText::plain(self).fmt(f)
     }
 }
