@@ -31,3 +31,14 @@ pub enum Conclusion {
     /// Fewer than two versions can run the scenario.
     Untestable,
 }
+
+/// Why a search stopped.
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Concluded(Conclusion),
+    /// This version must be installed before it can go on.
+    Install(usize),
+    /// This version faulted a real GPU, now or before a resume.
+    DeviceFault(usize),
+    Interrupted,
+}

@@ -63,9 +63,14 @@ impl Run {
         self.completed + u64::from(self.failure.is_some())
     }
 
-    /// Its failure, if that has this signature.
-    pub fn failure_with(&self, signature: &str) -> Option<&Failure> {
-        self.failure.as_ref().filter(|failure| failure.signature == signature)
+    /// The signature of its failure.
+    pub fn signature(&self) -> Option<&str> {
+        Some(&self.failure.as_ref()?.signature)
+    }
+
+    /// Whether it failed with this signature.
+    pub fn shows(&self, signature: &str) -> bool {
+        self.signature() == Some(signature)
     }
 }
 
@@ -86,7 +91,7 @@ impl Record {
 
     /// Whether some run ended with this signature.
     pub fn shows(&self, signature: &str) -> bool {
-        self.runs.iter().any(|run| run.failure_with(signature).is_some())
+        self.runs.iter().any(|run| run.shows(signature))
     }
 
     /// Its finding that faulted a real GPU.
@@ -112,7 +117,8 @@ impl History {
         scenario: &Scenario,
         plan: &Plan,
     ) {
-        let (record, failed_to_start) = (&mut self.versions[version], outcome.failed_to_start());
+        let record = &mut self.versions[version];
+        let failed_to_start = outcome.failed_to_start();
         let Outcome { driver, executions, calls, seconds, finding, cut_short, .. } = outcome;
         record.driver = Some(driver);
         if failed_to_start {
@@ -128,10 +134,11 @@ impl History {
             let wall_seconds = wall.as_secs_f64().max(seconds);
             record.runs.push(Run { completed, calls, seconds, wall_seconds, ended_early, failure });
         }
-        let is_new =
-            |new: &Finding| new.may_fault_device || record.finding(&new.signature).is_none();
-        let new = finding.filter(is_new);
-        record.findings.extend(new);
+        if let Some(finding) = finding
+            && (finding.may_fault_device || record.finding(&finding.signature).is_none())
+        {
+            record.findings.push(finding);
+        }
     }
 
     /// The runs of all versions.

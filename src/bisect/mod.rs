@@ -17,7 +17,7 @@ mod tests;
 
 use std::time::Instant;
 
-pub use answer::Conclusion;
+pub use answer::{Conclusion, Ending};
 pub use history::History;
 pub use installed::installed_release;
 pub use report::Report;
@@ -40,17 +40,6 @@ pub trait Bench {
     fn keep(&mut self, history: &History) -> Result<(), Self::Error>;
 }
 
-/// Why a search stopped.
-#[derive(Debug, PartialEq)]
-pub enum Ending {
-    Concluded(Conclusion),
-    /// This version must be installed before it can go on.
-    Install(usize),
-    /// This version faulted a real GPU, now or before a resume.
-    DeviceFault(usize),
-    Interrupted,
-}
-
 /// Adds runs to `history` until the search ends.
 pub fn bisect<B: Bench>(
     scenario: &Scenario,
@@ -60,7 +49,8 @@ pub fn bisect<B: Bench>(
 ) -> Result<Ending, B::Error> {
     let plan = Plan::new(scenario).map_err(RunError::from)?;
     loop {
-        if let Some((version, _)) = history.device_fault().filter(|_| !settings.allow_device_faults)
+        if !settings.allow_device_faults
+            && let Some((version, _)) = history.device_fault()
         {
             return Ok(Ending::DeviceFault(version));
         }
@@ -73,7 +63,8 @@ pub fn bisect<B: Bench>(
             Next::Run(version, extent) => (version, extent),
         };
         let most = history.versions[version].most_executions.unwrap_or(u64::MAX);
-        let (executions, start) = (extent.executions.min(most), Instant::now());
+        let executions = extent.executions.min(most);
+        let start = Instant::now();
         match bench.run(version, Extent { executions, ..extent }) {
             Ok(outcome) if outcome.interrupted && outcome.finding.is_none() => {
                 return Ok(Ending::Interrupted);

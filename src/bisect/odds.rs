@@ -46,9 +46,8 @@ impl<'a> Odds<'a> {
     /// Pools the versions that showed `signature`.
     pub fn of(history: &History, signature: &'a str) -> Self {
         let bad = history.versions.iter().filter(|record| record.shows(signature));
-        let (failed, others): (Vec<_>, Vec<_>) = bad
-            .flat_map(|record| &record.runs)
-            .partition(|run| run.failure_with(signature).is_some());
+        let (failed, others): (Vec<_>, Vec<_>) =
+            bad.flat_map(|record| &record.runs).partition(|run| run.shows(signature));
         let depths = || failed.iter().map(|run| run.executions());
         let moments = failed.iter().filter_map(|run| Some(&run.failure.as_ref()?.moment));
         let odds = Self {

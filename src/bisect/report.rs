@@ -5,9 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use console::style;
 use serde::Serialize;
 
-use super::Ending;
-use super::answer::{Change, Conclusion, Direction};
-use super::history::{History, Record};
+use super::answer::{Change, Conclusion, Direction, Ending};
+use super::history::{History, Record, Run};
 use super::odds::{Odds, Standing};
 use super::settings::{Settings, Switching};
 use crate::driver::{DriverInfo, Library};
@@ -135,8 +134,7 @@ fn signature<'a>(history: &'a History, ending: &'a Ending) -> Option<&'a str> {
         Ending::Concluded(NoFailure | Untestable) => None,
         Ending::DeviceFault(version) => Some(&history.versions[*version].device_fault()?.signature),
         Ending::Install(_) | Ending::Interrupted => {
-            let runs = history.versions.iter().rev().flat_map(|record| &record.runs);
-            runs.filter_map(|run| Some(run.failure.as_ref()?.signature.as_str())).next()
+            history.versions.iter().rev().flat_map(|record| &record.runs).find_map(Run::signature)
         }
     }
 }
@@ -160,8 +158,8 @@ fn conclusion(
             "no change was found: this failure comes too rarely to tell a good version from a bad one".into()
         }
         Ending::Concluded(Conclusion::NoFailure) => {
-            let only = settings.signature.iter().map(|signature| format!(" with {signature}"));
-            let only: String = only.collect();
+            let only = settings.signature.as_ref().map(|signature| format!(" with {signature}"));
+let only = only.unwrap_or_default();
             format!("no change was found: nothing failed{only}; --duration tries for longer{between}")
         }
         Ending::Concluded(Conclusion::Untestable) => {
@@ -224,10 +222,9 @@ impl Report {
         let changes: Vec<_> = found.iter().map(|change| Boundary::new(change, history)).collect();
         let signature = signature(history, ending);
         let odds = signature.map(|signature| Odds::of(history, signature));
-        let (conclusion, risk) = (
-            conclusion(history, ending, settings, &changes),
-            settings.risk(history.versions.len()),
-        );
+        let conclusion = conclusion(history, ending, settings, &changes);
+        let risk = settings.risk(history.versions.len());
+        let row = |record| Row::new(record, odds.as_ref(), risk, library);
         let mut summary = summary(history, ending, signature, found);
         summary.error = (summary.verdict == Verdict::Error).then(|| conclusion.clone());
         let swaps_drivers = settings.switching == Switching::Free && library == Library::Cuda;
@@ -243,11 +240,7 @@ impl Report {
             confidence: settings.confidence,
             rate: odds.as_ref().map(|odds| odds.failures as f64 / odds.executions.max(1) as f64),
             evaluations: history.runs().count(),
-            versions: history
-                .versions
-                .iter()
-                .map(|r| Row::new(r, odds.as_ref(), risk, library))
-                .collect(),
+            versions: history.versions.iter().map(row).collect(),
             notes: swaps_drivers.then(|| LIBRARIES_ONLY.to_owned()).into_iter().collect(),
         }
     }
@@ -260,9 +253,13 @@ impl Report {
     fn table(&self) -> Table {
         let mut table = Table::new(["version", "verdict", "executions", "library"]);
         for row in self.versions.iter().filter(|row| row.verdict != "untested") {
-            let (executions, library) = (count(row.executions), row.library.as_deref());
-            table.row([&row.name, row.verdict, &executions, library.unwrap_or("none was loaded")]);
-            row.detail.iter().filter(|_| row.verdict != "bad").for_each(|why| table.remark(why));
+            let library = row.library.as_deref().unwrap_or("none was loaded");
+            table.row([&row.name, row.verdict, &count(row.executions), library]);
+            if let Some(why) = &row.detail
+                && row.verdict != "bad"
+            {
+                table.remark(why);
+            }
         }
         table
     }
@@ -288,8 +285,8 @@ impl Display for Report {
                 ..=1 => "most executions".to_owned(),
                 one_in => format!("1 execution in {}", count(one_in)),
             };
-            let (confidence, workers) =
-                (self.confidence, counted(self.evaluations as u64, "worker"));
+            let confidence = self.confidence;
+            let workers = counted(self.evaluations as u64, "worker");
             writeln!(
                 f,
                 "  = confidence: {confidence}, from {workers}; bad versions failed in {often}"

@@ -65,7 +65,7 @@ impl Search<'_> {
     fn signatures(&self, subjects: &[usize]) -> Vec<&str> {
         let runs = subjects.iter().flat_map(|&version| &self.history.versions[version].runs);
         let mut signatures = Vec::new();
-        for signature in runs.filter_map(|run| Some(run.failure.as_ref()?.signature.as_str())) {
+        for signature in runs.filter_map(Run::signature) {
             let is_wanted = self.settings.signature.as_ref().is_none_or(|only| only == signature);
             if is_wanted && !signatures.contains(&signature) {
                 signatures.push(signature);
@@ -76,6 +76,7 @@ impl Search<'_> {
 
     /// Gives each subject its turn until one fails, or their time is spent.
     fn provoke(&self, subjects: &[usize]) -> Next {
+        // However many subjects there are, together they get the time of two ends.
         let share = if self.is_free() { 2.0 / subjects.len() as f64 } else { 1.0 };
         let runs = |version: usize| &self.history.versions[version].runs;
         let time_left = |version| {
@@ -116,7 +117,8 @@ impl Search<'_> {
     /// Asks a bad version for one more failure. The first may have come early by luck, so some
     /// workers run for far longer than it took.
     fn measure(&self, version: usize, odds: &Odds) -> Next {
-        let (usual, long) = (self.testing_length(odds), self.provoking_length(version));
+        let usual = self.testing_length(odds);
+        let long = self.provoking_length(version);
         let duration = Some(self.patience()).filter(|patience| long > usual && !patience.is_zero());
         let executions = if duration.is_some() { long } else { usual };
         Next::Run(version, Extent { duration, ..Extent::times(executions) })
@@ -187,7 +189,8 @@ impl Search<'_> {
         let Some(last) = hopeful.iter().rposition(|&(_, misses)| misses > 0.0) else {
             return self.test(end, odds);
         };
-        let ((good, misses), untested) = (hopeful[last], &hopeful[last + 1..]);
+        let (good, misses) = hopeful[last];
+        let untested = &hopeful[last + 1..];
         let needed = match self.settings.switching {
             _ if untested.is_empty() => odds.misses_needed(self.risk()),
             // The end's first run was too short to have any spare executions.
@@ -208,7 +211,8 @@ impl Search<'_> {
     }
 
     fn survey(&self, odds: &Odds) -> Next {
-        let (judged, needed) = (self.judged(odds), odds.misses_needed(self.risk()));
+        let judged = self.judged(odds);
+        let needed = odds.misses_needed(self.risk());
         let unsure =
             judged.iter().filter(|(_, misses)| misses.is_some_and(|misses| misses < needed));
         if let Some(version) = self.nearest(unsure.map(|&(version, _)| version)) {
@@ -222,7 +226,8 @@ impl Search<'_> {
             };
             Some(Change { direction, older: pair[0].0, newer: pair[1].0 })
         });
-        let (signature, changes) = (odds.signature.to_owned(), changes.collect::<Vec<_>>());
+        let changes: Vec<_> = changes.collect();
+        let signature = odds.signature.to_owned();
         Next::Done(match changes.is_empty() {
             true => Conclusion::Unchanged(signature),
             false => Conclusion::Changed(signature, changes),

@@ -121,8 +121,12 @@ impl StateFile {
     }
 
     pub fn save(&self, history: &History) -> Result<(), StateError> {
-        let (bisect_format, signature_version) = (FORMAT, SIGNATURE_VERSION);
-        let stored = Stored { bisect_format, signature_version, question: &self.question, history };
+        let stored = Stored {
+            bisect_format: FORMAT,
+            signature_version: SIGNATURE_VERSION,
+            question: &self.question,
+            history,
+        };
         let text = serde_json::to_string(&stored).expect("a history has only string keys") + "\n";
         (self.path.parent().map_or(Ok(()), std::fs::create_dir_all))
             .and_then(|()| crate::disk::write_atomically(&self.path, text))
