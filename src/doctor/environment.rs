@@ -10,12 +10,11 @@ use crate::scenario::ENV_SWITCHES;
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 pub const CACHE_PATH: &str = "CUDA_CACHE_PATH";
 pub const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
-pub const PRELOAD: &str = "LD_PRELOAD";
 
 /// With [`ENV_SWITCHES`], those that the driver or the loader obeys, and that an experiment may unset.
 const OBEYED: [&str; 11] = [
     VISIBLE_DEVICES,
-    PRELOAD,
+    "LD_PRELOAD",
     "CUDA_CACHE_MAXSIZE",
     "CUDA_DEVICE_ORDER",
     "CUDA_DISABLE_JIT",

@@ -1,17 +1,17 @@
 //! Weighing the evidence for each cause.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::causes::{self, Cause};
 use super::environment::{self as variables, Environment};
-use super::experiment::{Experiment, Results, Treatment, describe};
+use super::experiment::{Experiment, Results, Treatment};
 use super::machine::Machine;
 use super::probe::{Probe, Stage};
-use crate::driver::Status;
 use crate::driver::versions::release;
+use crate::driver::{Library, Status};
 
 /// How well a cause is supported, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -99,17 +99,17 @@ impl Case<'_> {
             Treatment::DropFolder(folder) => self.folder(folder),
         };
         let support = if best.probe.passed() { Support::Experiment } else { Support::Observation };
-        let experiment = format!("{}, {}", describe(&best.treatments), best.probe.result());
+
         Suspect {
             variable: Some(treatment.variable()),
-            ..suspect(cause, support, seen.into_iter().chain([experiment]))
+            ..suspect(cause, support, seen.into_iter().chain([best.result()]))
         }
     }
 
     /// What is wrong with a folder on the search path.
     fn folder(&self, folder: &Path) -> (&'static Cause, Vec<String>) {
-        let own = folder.join("libcuda.so.1").canonicalize().ok();
-        let is_loaded = own.as_deref().is_some_and(|own| self.library() == Some(own));
+        let own = driver_in(folder);
+        let is_loaded = self.is_loaded_from(folder);
         match self.of_library().filter(|_| is_loaded) {
             Some(Suspect { cause, evidence, .. }) => (cause, evidence),
             None if !is_loaded && own.as_deref().is_some_and(is_in_stubs) => {
@@ -126,7 +126,11 @@ impl Case<'_> {
         }
     }
 
-    pub(super) fn library(&self) -> Option<&Path> {
+    pub(super) fn is_loaded_from(&self, folder: &Path) -> bool {
+        driver_in(folder).is_some_and(|own| self.library() == Some(&own))
+    }
+
+    fn library(&self) -> Option<&Path> {
         self.probe.driver.library.as_deref().map(Path::new)
     }
 
@@ -173,34 +177,37 @@ impl Case<'_> {
 
     /// What may stop other programs although the probe passes.
     pub fn warnings(&self) -> Vec<String> {
-        let driver = &self.probe.driver;
-        let listed =
-            self.environment.get(variables::VISIBLE_DEVICES).map(|list| list.to_string_lossy());
-        let listed =
-            listed.map_or(0, |list| list.split(',').filter(|entry| !entry.is_empty()).count());
-        let hidden = (self.probe.passed() && listed > driver.devices.len()).then(|| {
-            let (list, seen) =
-                (self.environment.describe(variables::VISIBLE_DEVICES), driver.devices.len());
-            format!(
-                "{list}, but its entry number {} names no GPU, and the list ends there",
-                seen + 1
-            )
-        });
-        let supported =
-            driver.cuda_version.as_deref().and_then(|version| release(version).first().copied());
-        let runtimes = self
-            .machine
-            .runtimes
-            .iter()
-            .filter(|&&(_, major)| supported.is_some_and(|s| major > s));
-        let too_new = runtimes.map(|(file, major)| {
-            let (Cause { title, remedy, .. }, file) = (&causes::RUNTIME_TOO_NEW, file.display());
+        self.hidden_devices().into_iter().chain(self.too_new_runtimes()).collect()
+    }
+
+    fn hidden_devices(&self) -> Option<String> {
+        let list = self.environment.get(variables::VISIBLE_DEVICES)?.to_string_lossy();
+        let listed = list.split(',').filter(|entry| !entry.is_empty()).count();
+        let seen = self.probe.driver.devices.len();
+        (self.probe.passed() && listed > seen).then(|| {
+            let list = self.environment.describe(variables::VISIBLE_DEVICES);
+            let entry = seen + 1;
+            format!("{list}, but its entry number {entry} names no GPU, and the list ends there")
+        })
+    }
+
+    fn too_new_runtimes(&self) -> Vec<String> {
+        let version = self.probe.driver.cuda_version.as_deref().map(release);
+        let Some(&[supported, ..]) = version.as_deref() else { return Vec::new() };
+        let Cause { title, remedy, .. } = causes::RUNTIME_TOO_NEW;
+        let warning = |(file, major): &(PathBuf, u64)| {
+            let file = file.display();
             format!(
                 "{title}: a program that loads {file}, of CUDA {major}, gets error 35; {remedy}"
             )
-        });
-        hidden.into_iter().chain(too_new).collect()
+        };
+        self.machine.runtimes.iter().filter(|(_, major)| *major > supported).map(warning).collect()
     }
+}
+
+/// The file that the loader would take from `folder` for the driver.
+fn driver_in(folder: &Path) -> Option<PathBuf> {
+    folder.join(Library::Cuda.sonames()[0]).canonicalize().ok()
 }
 
 fn is_in_stubs(file: &Path) -> bool {

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::Runner;
 use super::environment::{CACHE_PATH, Changes, Environment, SEARCH_PATH};
-use super::probe::{Probe, Stage};
+use super::probe::{Probe, Runner, Stage};
 use crate::execute::RunError;
 use crate::oracle::Kind;
 use crate::report::Summary;
@@ -49,6 +48,13 @@ pub fn describe(treatments: &[Treatment]) -> String {
 pub struct Experiment {
     pub treatments: Vec<Treatment>,
     pub probe: Probe,
+}
+
+impl Experiment {
+    /// `without A, every stage passes`.
+    pub fn result(&self) -> String {
+        format!("{}, {}", describe(&self.treatments), self.probe.result())
+    }
 }
 
 /// What the experiments showed.
@@ -115,12 +121,15 @@ impl<'a> Laboratory<'a> {
     /// All that could be tried against the failure of `probe`.
     fn treatments(&self, probe: &Probe) -> Vec<Treatment> {
         let mut treatments: Vec<_> = self.environment.obeyed().map(Treatment::Unset).collect();
-        treatments.extend((probe.stage() > Some(Stage::Load)).then_some(Treatment::FreshCache));
-        for folder in
-            self.environment.search_path().into_iter().filter(|folder| holds_libraries(folder))
+        if probe.stage() > Some(Stage::Load) {
+            treatments.push(Treatment::FreshCache);
+        }
+        let folders = self.environment.search_path().into_iter();
+        for treatment in folders.filter(|folder| holds_libraries(folder)).map(Treatment::DropFolder)
         {
-            let treatment = Treatment::DropFolder(folder);
-            treatments.extend((!treatments.contains(&treatment)).then_some(treatment));
+            if !treatments.contains(&treatment) {
+                treatments.push(treatment);
+            }
         }
         treatments
     }

@@ -144,7 +144,8 @@ impl Explanation {
 
 impl Display for Meaning {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (code, names) = (self.code, names(self.code).collect::<Vec<_>>().join(", "));
+        let code = self.code;
+        let names = names(code).collect::<Vec<_>>().join(", ");
         let heading = match (self.old_code, self.is_old) {
             (Some(old), true) => {
                 format!("{old}, from a runtime before CUDA 10.1, is today's {code}: {names}")
@@ -155,7 +156,9 @@ impl Display for Meaning {
             (None, _) => format!("{code}: {names}"),
         };
         writeln!(f, "{}", console::style(heading).bold())?;
-        self.meaning.iter().try_for_each(|meaning| writeln!(f, "  {meaning}"))?;
+        if let Some(meaning) = self.meaning {
+            writeln!(f, "  {meaning}")?;
+        }
         if Status(code).is_device_fault(Library::Cuda) {
             writeln!(
                 f,

@@ -3,7 +3,7 @@
 use super::causes::{self, Cause};
 use super::environment::SEARCH_PATH;
 use super::evidence::{Case, Support, Suspect, suspect};
-use super::experiment::Treatment;
+use super::experiment::{Experiment, Treatment};
 use super::machine::Machine;
 use super::probe::Stage;
 use crate::driver::Status;
@@ -42,27 +42,15 @@ impl Case<'_> {
 
     /// Names the search path, if the library came from there.
     fn on_search_path(&self, mut suspect: Suspect) -> Suspect {
-        let supplies_library = |treatment: &Treatment| match treatment {
-            Treatment::DropFolder(folder) => folder
-                .join("libcuda.so.1")
-                .canonicalize()
-                .is_ok_and(|own| self.library() == Some(&own)),
+        let drops_library = |single: &&Experiment| match &single.treatments[..] {
+            [Treatment::DropFolder(folder)] => self.is_loaded_from(folder),
             _ => false,
         };
-        let experiment = self
-            .results
-            .singles
-            .iter()
-            .find(|single| single.treatments.iter().all(supplies_library));
-        if let Some(experiment) =
-            experiment.filter(|experiment| !experiment.probe.is_like(self.probe))
+        if let Some(experiment) = self.results.singles.iter().find(drops_library)
+            && !experiment.probe.is_like(self.probe)
         {
             suspect.variable = Some(SEARCH_PATH);
-            suspect.evidence.push(format!(
-                "{}, {}",
-                experiment.treatments[0],
-                experiment.probe.result()
-            ));
+            suspect.evidence.push(experiment.result());
         }
         suspect
     }
@@ -72,26 +60,21 @@ impl Case<'_> {
         if self.probe.stage() != Some(Stage::Load) && !is_missing_a_part {
             return None;
         }
-        let (driver, failure) = (&self.probe.driver, Some(self.probe.result()));
-        let copies = if driver.requested == "system" { &self.machine.drivers[..] } else { &[] };
-        let list: Vec<_> = copies.iter().map(|copy| copy.display().to_string()).collect();
+        let failure = Some(self.probe.result());
+        let is_system = self.probe.driver.requested == "system";
         let is_absent =
             self.probe.result().contains("libcuda.so.1: cannot open shared object file");
-        Some(match list.len() {
-            _ if is_absent && driver.requested == "system" => {
-                let container = fact(self.machine.is_container, "this is a container");
-                let module = self
-                    .machine
-                    .kernel_module
-                    .as_ref()
-                    .map(|v| format!("kernel module {v} is loaded"));
-                seen(&causes::NO_LIBRARY, [failure, container, module])
-            }
-            0 | 1 => seen(&causes::BROKEN_LIBRARY, [failure]),
-            _ => seen(
-                &causes::MIXED_LIBRARIES,
-                [failure, Some(format!("the loader finds {}", list.join(", then ")))],
-            ),
+        let Machine { drivers, kernel_module, is_container, .. } = self.machine;
+        Some(if is_system && is_absent {
+            let container = fact(*is_container, "this is a container");
+            let module = kernel_module.as_ref().map(|v| format!("kernel module {v} is loaded"));
+            seen(&causes::NO_LIBRARY, [failure, container, module])
+        } else if is_system && drivers.len() > 1 {
+            let copies: Vec<_> = drivers.iter().map(|copy| copy.display().to_string()).collect();
+            let copies = format!("the loader finds {}", copies.join(", then "));
+            seen(&causes::MIXED_LIBRARIES, [failure, Some(copies)])
+        } else {
+            seen(&causes::BROKEN_LIBRARY, [failure])
         })
     }
 
@@ -147,9 +130,6 @@ fn kernel_side(machine: &Machine) -> Vec<Suspect> {
         ];
         seen(&causes::NO_UVM, evidence)
     });
-    (!closed.is_empty())
-        .then(|| seen(&causes::PERMISSIONS, closed))
-        .into_iter()
-        .chain(no_uvm)
-        .collect()
+    let closed = (!closed.is_empty()).then(|| seen(&causes::PERMISSIONS, closed));
+    closed.into_iter().chain(no_uvm).collect()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Environment;
+use super::environment::Environment;
 use crate::driver::search::installed_copies;
 use crate::driver::{Library, module_release};
 
@@ -69,10 +69,10 @@ fn entries(folder: PathBuf) -> Vec<PathBuf> {
 fn node(path: &Path, groups: &str) -> Option<Node> {
     let name = path.file_name()?.to_str()?;
     let kind = name.strip_prefix("nvidia")?;
-    let metadata = path
-        .metadata()
-        .ok()
-        .filter(|_| ["ctl", "-uvm"].contains(&kind) || kind.parse::<u32>().is_ok())?;
+    if !["ctl", "-uvm"].contains(&kind) && kind.parse::<u32>().is_err() {
+        return None;
+    }
+    let metadata = path.metadata().ok()?;
     let id = metadata.gid().to_string();
     let group = groups.lines().find(|line| line.split(':').nth(2) == Some(&id));
     let access = rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK;
@@ -92,7 +92,8 @@ impl Machine {
         let nvidia = pci.iter().filter(|device| text(device.join("vendor")) == NVIDIA_VENDOR);
         let classes: Vec<_> = nvidia.map(|device| text(device.join("class"))).collect();
         let count = |class| classes.iter().filter(|own| own.starts_with(class)).count();
-        let (modules, groups) = (text(at("proc/modules")), text(at("etc/group")));
+        let groups = text(at("etc/group"));
+        let modules = text(at("proc/modules"));
         let modules = modules.lines().filter_map(|line| line.split(' ').next());
         let is_fabric_manager =
             |process: &PathBuf| text(process.join("comm")).starts_with("nv-fabricman");

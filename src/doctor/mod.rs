@@ -20,13 +20,10 @@ pub use explain::Explanation;
 pub use machine::Machine;
 pub use report::Report;
 
-use crate::execute::{Extent, Outcome, RunError};
-use crate::scenario::Scenario;
+use crate::execute::RunError;
 use evidence::Case;
 use experiment::Laboratory;
-
-/// Runs a scenario in a fresh worker whose environment has these changes.
-pub type Runner<'a> = dyn Fn(&Scenario, Extent, &Changes) -> Result<Outcome, RunError> + 'a;
+use probe::Runner;
 
 /// Probes CUDA and, if it fails, looks for the cause. `machine` is read beforehand, since a real
 /// `cuInit` makes device nodes.

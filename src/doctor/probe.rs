@@ -2,11 +2,14 @@
 
 use serde::Serialize;
 
-use super::{Changes, Runner};
+use super::environment::Changes;
 use crate::driver::{DriverInfo, Status};
 use crate::execute::{Extent, Outcome, RunError};
 use crate::oracle::{Blame, Finding, Kind};
 use crate::scenario::Scenario;
+
+/// Runs a scenario in a fresh worker whose environment has these changes.
+pub type Runner<'a> = dyn Fn(&Scenario, Extent, &Changes) -> Result<Outcome, RunError> + 'a;
 
 const SCENARIO: &str = r#"{"format": 1, "steps": [
     {"op": "alloc", "id": "a", "bytes": 4096},

@@ -72,7 +72,8 @@ impl Suspect {
 
 impl Report {
     pub(super) fn new(case: &Case, totals: Summary) -> Self {
-        let (probe, causes) = (case.probe, case.suspects());
+        let probe = case.probe;
+        let causes = case.suspects();
         let findings = probe
             .failure
             .iter()
@@ -112,7 +113,8 @@ impl Report {
 
     /// What a reader of a bug report would ask for.
     fn facts(&self) -> Vec<(&str, String)> {
-        let (machine, driver) = (&self.machine, self.summary.driver.clone().unwrap_or_default());
+        let machine = &self.machine;
+        let driver = self.summary.driver.clone().unwrap_or_default();
         let is_loaded = driver.simulated || driver.library.is_some();
         let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
         let nodes: Vec<_> = machine.nodes.iter().map(|node| node.name.as_str()).collect();
@@ -148,26 +150,25 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let facts = self.facts();
         let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        facts
-            .iter()
-            .try_for_each(|(name, value)| writeln!(f, "{name:width$}  {}", printable(value)))?;
+        for (name, value) in &facts {
+            writeln!(f, "{name:width$}  {}", printable(value))?;
+        }
         writeln!(f)?;
         self.write_stages(f)?;
         for (number, suspect) in (1..).zip(&self.causes) {
             writeln!(f, "\n{number}. {}", style(suspect.headline()).bold())?;
-            suspect
-                .evidence
-                .iter()
-                .try_for_each(|text| writeln!(f, "   = evidence: {}", printable(text)))?;
+            for evidence in &suspect.evidence {
+                writeln!(f, "   = evidence: {}", printable(evidence))?;
+            }
             writeln!(f, "   = remedy: {}", suspect.cause.remedy)?;
         }
         writeln!(f)?;
-        self.ruled_out
-            .iter()
-            .try_for_each(|how| writeln!(f, "tried: it fails just the same {}", printable(how)))?;
-        self.warnings.iter().try_for_each(|text| {
-            writeln!(f, "{}: {}", style("warning").yellow(), printable(text))
-        })?;
+        for how in &self.ruled_out {
+            writeln!(f, "tried: it fails just the same {}", printable(how))?;
+        }
+        for warning in &self.warnings {
+            writeln!(f, "{}: {}", style("warning").yellow(), printable(warning))?;
+        }
         match (self.stage, self.summary.driver.as_ref().is_some_and(|driver| driver.simulated)) {
             (Some(stage), _) => writeln!(f, "CUDA does not work: it fails at stage `{stage}`."),
             (None, true) => writeln!(f, "The simulator works. That says nothing of a real GPU."),

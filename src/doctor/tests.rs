@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::*;
 use crate::driver::DriverInfo;
+use crate::execute::{Extent, Outcome};
 use crate::oracle::{Blame, Finding, Kind, Place};
+use crate::scenario::Scenario;
 
 const MODULE: &str =
     "proc/driver/nvidia/version=NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue";
