@@ -21,6 +21,9 @@ const RACE_EXECUTIONS: u64 = 200;
 /// How many times the best's steps a stretched candidate may make.
 const STRETCH: u64 = 8;
 
+/// The standard deviations below which 99% of a normal distribution lies.
+const Z_99: f64 = 2.33;
+
 /// How a failure comes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Nature {
@@ -60,7 +63,7 @@ impl Tally {
     /// The same at the rate's 99% lower bound, by Wilson and Hilferty's form of chi-squared.
     fn safe_executions(self) -> u64 {
         let failures = self.failures.max(1) as f64;
-        let factor = (1.0 - 1.0 / (9.0 * failures) - 2.33 / (3.0 * failures.sqrt())).powi(3);
+        let factor = (1.0 - 1.0 / (9.0 * failures) - Z_99 / (3.0 * failures.sqrt())).powi(3);
         executions_for(factor.max(0.25) * failures / self.executions.max(1) as f64)
     }
 }
@@ -80,11 +83,13 @@ impl Search<'_> {
 
     /// The executions and the time for a stretched candidate.
     pub fn stretch(&self, candidate: &Outline) -> (u64, Duration) {
-        let (Best { scenario, executions, .. }, seconds) = (&self.best, self.busy_seconds());
+        let Best { scenario, executions, .. } = &self.best;
+        let seconds = self.busy_seconds();
         // Whatever the driver counts, the best made no more of it than it made steps.
         let made = Outline::new(&scenario.steps).work().saturating_mul(*executions);
         let counted =
             (made.saturating_mul(STRETCH) / candidate.work().max(1)).min(made).max(*executions);
+        // A pass uses up its time, which is a floor for noise and a few times what failing takes.
         let (executions, seconds) = match self.nature {
             Nature::Flaky(tally) => {
                 let needed_by =
@@ -150,8 +155,7 @@ impl Search<'_> {
         if !self.nature.is_flaky() || failed.executions <= extent.executions / 2 {
             return Ok(true);
         }
-        let outcome = self.judge.run_all(&[(&failed.scenario, extent)], false)?.remove(0);
-        Ok(self.alike(failed.scenario.clone(), outcome).is_some())
+        Ok(self.rerun(&failed.scenario, extent)?.is_some())
     }
 
     /// The `executions` with which the best is saved.

@@ -6,11 +6,13 @@ use super::gate::Gate;
 use super::judge::Going;
 use super::kernels::closure_with_input;
 use super::outline::{Outline, marked, with_times};
-use super::search::{Best, Search};
-use crate::scenario::{Class, Op, Role, Step, Value, walk};
+use super::search::{Best, Search, can_fail};
+use crate::scenario::{Class, Op, Step, Value, walk};
 
 /// Up to this many steps, trying each alone costs less than halving runs of them.
 const FEW_STEPS: usize = 6;
+/// How many slices are tried, each wider than the last, before the passes that delete take over.
+const SLICES: usize = 3;
 
 /// What tells one driver call from another: the `op`, its `kind`, and whether it has a stream.
 pub type Shape = (Op, Option<String>, bool);
@@ -21,6 +23,18 @@ pub fn shape(step: &Step) -> Shape {
         _ => None,
     });
     (step.op, kind, step.get("stream").is_some())
+}
+
+/// The steps at `indices`, by their shape.
+pub(super) fn by_shape(
+    outline: &Outline,
+    indices: impl IntoIterator<Item = usize>,
+) -> BTreeMap<Shape, Vec<usize>> {
+    let mut kinds: BTreeMap<Shape, Vec<usize>> = BTreeMap::new();
+    for index in indices {
+        kinds.entry(shape(outline.nodes[index].step)).or_default().push(index);
+    }
+    kinds
 }
 
 /// The steps that the finding names.
@@ -36,12 +50,12 @@ fn anchors(best: &Best) -> Vec<usize> {
 /// The best steps with each loop ending in the round that failed, and the index from which on no
 /// step ran. Only a first round is cut inside, since the later ones need the whole of it.
 fn until_failure(best: &Best) -> (Vec<Step>, usize) {
-    let (mut steps, outline) = (best.scenario.steps.clone(), Outline::new(&best.scenario.steps));
+    let mut steps = best.scenario.steps.clone();
+    let outline = Outline::new(&best.scenario.steps);
     let is_located = best.executions == 1 && !best.has_growth() && best.finding.stage.is_none();
     let Some(failing) = best.failing().filter(|_| is_located) else { return (steps, usize::MAX) };
-    let (mut rounds, mut enclosing) =
-        (best.finding.rounds.iter(), Vec::from_iter(outline.ancestors(failing)));
-    while let Some(index) = enclosing.pop() {
+    let mut rounds = best.finding.rounds.iter();
+    for index in Vec::from_iter(outline.ancestors(failing)).into_iter().rev() {
         let node = &outline.nodes[index];
         if node.step.op == Op::Repeat {
             let Some(&round) = rounds.next() else { return (steps, node.end) };
@@ -60,10 +74,7 @@ fn until_failure(best: &Best) -> (Vec<Step>, usize) {
 fn widened(outline: &Outline, kept: &[bool], end: usize) -> Vec<usize> {
     let is_shared = |needed: usize| {
         // Most steps share a few streams, so those would draw in everything.
-        outline.nodes[needed]
-            .step
-            .ids()
-            .any(|(role, class, _)| role == Role::Creates && class == Class::Stream)
+        outline.nodes[needed].step.created().is_some_and(|(class, _)| class == Class::Stream)
     };
     let touches = |index: usize| {
         let node = &outline.nodes[index];
@@ -85,14 +96,18 @@ impl Search<'_> {
 
     /// Tries just what the failing step needs, and then more and more of what touches that.
     pub fn slice(&mut self) -> Going {
+        let seeds = anchors(&self.best);
+        if seeds.is_empty() {
+            return Ok(());
+        }
         let (steps, end) = until_failure(&self.best);
-        let (outline, seeds) = (Outline::new(&steps), anchors(&self.best));
+        let outline = Outline::new(&steps);
         let inside = seeds.iter().flat_map(|&index| index..outline.nodes[index].end);
         let mut kept = closure_with_input(&outline, inside);
         // Waits and changes of context name no resource, yet a slice may be a mistake without them.
         let is_global =
             |&index: &usize| index < end && outline.nodes[index].step.ids().next().is_none();
-        for _ in 0..if seeds.is_empty() { 0 } else { 3 } {
+        for _ in 0..SLICES {
             let mut slice = outline.only(|index| kept[index]);
             if !self.gate.admits(&slice) {
                 let wider =
@@ -109,13 +124,7 @@ impl Search<'_> {
 
     /// Deletes all steps of a kind at once, which costs the same in a file of any length.
     pub fn delete_kinds(&mut self) -> Going {
-        self.delete_groups(|outline, free| {
-            let mut kinds: BTreeMap<Shape, Vec<usize>> = BTreeMap::new();
-            for index in free {
-                kinds.entry(shape(outline.nodes[index].step)).or_default().push(index);
-            }
-            kinds.into_values().collect()
-        })?;
+        self.delete_groups(|outline, free| by_shape(outline, free).into_values().collect())?;
         self.cut()
     }
 
@@ -133,11 +142,10 @@ impl Search<'_> {
         let outline = Outline::new(&steps);
         let needed = closure_with_input(&outline, anchors(&self.best));
         let groups = group(&outline, outline.leaves().filter(|&index| !needed[index]).collect());
-        let failing = self.best.failing().map(|index| outline.nodes[index].step.op);
+        let failing = self.best.failing_op();
         let build = |gate: &Gate, chosen: &[&Vec<usize>]| {
             let left = gate.repaired(outline.without(chosen.iter().copied().flatten().copied()))?;
-            let can_fail = walk(&left).any(|step| failing.is_none_or(|op| op == step.op));
-            can_fail.then_some(left)
+            can_fail(&left, failing).then_some(left)
         };
         self.reduce(&Vec::from_iter(&groups), &build)
     }
@@ -145,37 +153,37 @@ impl Search<'_> {
     /// Deletes single steps with their dependents, until none can go.
     pub fn delete_each(&mut self) -> Going {
         let mut untried = usize::MAX;
-        loop {
-            let steps = self.steps();
-            let (outline, failing) = (Outline::new(&steps), self.best.failing());
-            let deletion = |index: usize| {
-                let removed = outline.dependents([index]);
-                // The failing step can go alone: a release or the last wait may make the same call.
-                let is_hopeless =
-                    failing.is_some_and(|failing| failing != index && removed[failing]);
-                let left = outline
-                    .only(|other| if is_hopeless { other != index } else { !removed[other] });
-                (!left.is_empty()).then_some(left)
-            };
-            let indices = Vec::from_iter(outline.leaves().rev().filter(|&index| index < untried));
-            let mut is_deleted = false;
-            for pair in indices.chunks(2) {
-                let (tried, candidates): (Vec<_>, Vec<_>) =
-                    pair.iter().filter_map(|&index| Some((index, deletion(index)?))).unzip();
-                self.prefetch(&candidates)?;
-                for (index, candidate) in tried.into_iter().zip(candidates) {
-                    if !is_deleted && self.attempt(candidate)? {
-                        (is_deleted, untried) = (true, index);
-                    }
+        while let Some(deleted) = self.delete_last_before(untried)? {
+            untried = deleted;
+        }
+        Ok(())
+    }
+
+    /// Deletes the last step before `end` that can go, and gives its index.
+    fn delete_last_before(&mut self, end: usize) -> Going<Option<usize>> {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        let failing = self.best.failing();
+        let deletion = |index: usize| {
+            let removed = outline.dependents([index]);
+            // The failing step can go alone: a release or the last wait may make the same call.
+            let is_hopeless = failing.is_some_and(|failing| failing != index && removed[failing]);
+            let left =
+                outline.only(|other| if is_hopeless { other != index } else { !removed[other] });
+            (!left.is_empty()).then_some((index, left))
+        };
+        let indices = Vec::from_iter(outline.leaves().rev().filter(|&index| index < end));
+        for pair in indices.chunks(2) {
+            let (tried, candidates): (Vec<_>, Vec<_>) =
+                pair.iter().copied().filter_map(deletion).unzip();
+            self.prefetch(&candidates)?;
+            for (index, candidate) in tried.into_iter().zip(candidates) {
+                if self.attempt(candidate)? {
+                    return Ok(Some(index));
                 }
-                if is_deleted {
-                    break;
-                }
-            }
-            if !is_deleted {
-                return Ok(());
             }
         }
+        Ok(None)
     }
 
     /// Runs threads one after another on the main one, or failing that deletes some of them.
@@ -194,16 +202,19 @@ impl Search<'_> {
                 _ => vec![step],
             }))
         })?;
+        self.delete_threads()
+    }
+
+    fn delete_threads(&mut self) -> Going {
         let steps = self.steps();
         let outline = Outline::new(&steps);
         let mut threads = Vec::new();
-        for (index, node) in
-            outline.nodes.iter().enumerate().filter(|(_, node)| node.step.bodies.len() > 1)
-        {
+        for index in outline.indices().filter(|&index| outline.nodes[index].step.bodies.len() > 1) {
             let mut start = index + 1;
-            for body in &node.step.bodies {
+            for body in &outline.nodes[index].step.bodies {
                 let end = start + walk(body).count();
-                threads.push(std::mem::replace(&mut start, end)..end);
+                threads.push(start..end);
+                start = end;
             }
         }
         self.reduce(&threads, &|_, chosen| {

@@ -3,7 +3,7 @@
 use super::judge::Going;
 use super::kernels::has_user_code;
 use super::outline::{Outline, number};
-use super::search::Search;
+use super::search::{Search, can_fail};
 use crate::scenario::{Op, Role, Scenario, Step, Type, Value, walk, walk_mut};
 
 /// Ids are merged only in a scenario this short, since each pair of them costs a run.
@@ -114,10 +114,11 @@ impl Search<'_> {
                 vec![step]
             })
         };
-        let (mut edits, has_user_code) = (Vec::new(), has_user_code(&steps));
-        for edit @ (index, field, _) in
-            walk(&steps).enumerate().flat_map(|(i, step)| edits_of(i, step, has_user_code))
-        {
+        let has_user_code = has_user_code(&steps);
+        let possible =
+            walk(&steps).enumerate().flat_map(|(index, step)| edits_of(index, step, has_user_code));
+        let mut edits = Vec::new();
+        for edit @ (index, field, _) in possible {
             self.judge.go_on()?;
             let step = outline.nodes[index].step;
             let label = format!("{field} of {index} among {}", outline.nodes.len());
@@ -178,13 +179,12 @@ impl Search<'_> {
             untried -= 1;
             let steps = self.steps();
             let outline = Outline::new(&steps);
-            let failing = self.best.failing().map(|index| outline.nodes[index].step.op);
+            let failing = self.best.failing_op();
             for earlier in merge_targets(&outline, untried) {
                 let label = format!("{untried} as {earlier} among {}", outline.nodes.len());
                 let candidate = self.gate.repaired(merged(&outline, untried, earlier));
-                let candidate = candidate
-                    .filter(|left| walk(left).any(|step| failing.is_none_or(|op| op == step.op)));
                 if let Some(candidate) = candidate
+                    && can_fail(&candidate, failing)
                     && self.settled.insert(label)
                     && self.attempt(candidate)?
                 {
@@ -197,10 +197,7 @@ impl Search<'_> {
 }
 
 fn merge_targets(outline: &Outline, later: usize) -> Vec<usize> {
-    let made = |index: usize| {
-        let mut ids = outline.nodes.get(index)?.step.ids();
-        ids.find(|(role, ..)| *role == Role::Creates).map(|(_, class, _)| class)
-    };
+    let made = |index: usize| Some(outline.nodes.get(index)?.step.created()?.0);
     let is_used = outline.nodes.iter().any(|node| node.needs.contains(&later));
     let alike = (0..later)
         .rev()
@@ -209,16 +206,17 @@ fn merge_targets(outline: &Outline, later: usize) -> Vec<usize> {
 }
 
 fn merged(outline: &Outline, later: usize, earlier: usize) -> Vec<Step> {
-    let made =
-        |index: usize| outline.nodes[index].step.ids().find(|(role, ..)| *role == Role::Creates);
-    let (Some((_, class, old)), Some((.., new))) = (made(later), made(earlier)) else {
+    let made = |index: usize| outline.nodes[index].step.created();
+    let (Some((class, old)), Some((_, new))) = (made(later), made(earlier)) else {
         return Vec::new();
     };
     outline.rewrite(|index, mut step| {
         if outline.nodes[index].needs.contains(&later) {
-            let uses =
-                step.ids_mut().filter(|id| id.0 != Role::Creates && id.1 == class && id.2 == old);
-            uses.for_each(|(.., id)| *id = new.clone());
+            for (role, own_class, id) in step.ids_mut() {
+                if role != Role::Creates && own_class == class && id == old {
+                    *id = new.clone();
+                }
+            }
         }
         if index == later { Vec::new() } else { vec![step] }
     })

@@ -33,7 +33,7 @@ pub struct Gate {
     frame: Scenario,
     memory: u64,
     wanted: Wanted,
-    pub kernels: UserKernels,
+    kernels: UserKernels,
 }
 
 impl Gate {
@@ -45,8 +45,12 @@ impl Gate {
             },
             _ => Wanted::NoMistake,
         };
-        let (frame, kernels) = (input.with_steps(Vec::new()), UserKernels::of(&input.steps));
-        Self { frame, memory, wanted, kernels }
+        Self {
+            frame: input.with_steps(Vec::new()),
+            memory,
+            wanted,
+            kernels: UserKernels::of(&input.steps),
+        }
     }
 
     /// Whether these steps are worth a run.

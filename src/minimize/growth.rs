@@ -20,7 +20,8 @@ impl Search<'_> {
             return Ok(());
         };
         let wanted = needed.saturating_mul(factor).min(most.max(made));
-        let (mut scenario, mut executions) = (self.best.scenario.clone(), wanted);
+        let mut scenario = self.best.scenario.clone();
+        let mut executions = wanted;
         if let Some(index) = self.best.failing() {
             let outline = Outline::new(&scenario.steps);
             let node = &outline.nodes[index];
@@ -30,11 +31,12 @@ impl Search<'_> {
                     with_times(&scenario.steps, index, wanted.div_ceil(node.runs.max(1)));
             }
         }
-        if scenario != self.best.scenario || executions != self.best.executions {
+        let is_changed = scenario != self.best.scenario || executions != self.best.executions;
+        if is_changed && self.gate.admits(&scenario.steps) {
             let extent = self.extent(&scenario.steps, Reach::Exactly(executions));
-            if self.gate.admits(&scenario.steps) {
-                let outcome = self.judge.verdicts(&[(&scenario, extent)], false)?.remove(0);
-                self.alike(scenario, outcome).into_iter().for_each(|best| self.adopt(best));
+            let outcome = self.judge.verdict(&scenario, extent)?;
+            if let Some(best) = self.alike(scenario, outcome) {
+                self.adopt(best);
             }
         }
         Ok(())

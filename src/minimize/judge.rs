@@ -26,19 +26,40 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(runner: &'a dyn Execute, settings: &'a Settings<'a>) -> Self {
-        let (totals, verdicts, hasher) = Default::default();
-        Self { runner, settings, evaluations: 0, totals, verdicts, hasher }
+        Self {
+            runner,
+            settings,
+            evaluations: 0,
+            totals: Summary::default(),
+            verdicts: FxHashMap::default(),
+            hasher: RandomState::new(),
+        }
     }
 
     pub fn go_on(&self) -> Going {
         if self.settings.must_stop() { Err(Ending::Stopped) } else { Ok(()) }
     }
 
-    /// Runs `scenario` whatever is known of it, and whatever comes of it.
-    pub fn run_once(&mut self, scenario: &Scenario, extent: Extent) -> Result<Outcome, RunError> {
+    /// Runs `scenario`, and leaves it to the caller whether anything may run after it.
+    pub fn run_unscreened(
+        &mut self,
+        scenario: &Scenario,
+        extent: Extent,
+    ) -> Result<Outcome, RunError> {
         let result = self.runner.execute(scenario, self.before_deadline(extent));
         self.count(&result);
         result
+    }
+
+    /// Runs `scenario` in a fresh worker, whatever is known of it.
+    pub fn run(&mut self, scenario: &Scenario, extent: Extent) -> Going<Outcome> {
+        Ok(self.run_all(&[(scenario, extent)], false)?.remove(0))
+    }
+
+    /// The outcome of `scenario`, from a worker only if it is not known.
+    pub fn verdict(&mut self, scenario: &Scenario, extent: Extent) -> Going<Outcome> {
+        self.learn(&[(scenario, extent)], false)?;
+        Ok(self.verdicts[&self.key(scenario)].1.clone())
     }
 
     /// Runs each, on all cores or in turn.
@@ -61,19 +82,15 @@ impl<'a> Judge<'a> {
         Ok(outcomes)
     }
 
-    /// The outcome of each, from a worker only where it is not known.
-    pub fn verdicts(&mut self, runs: &[(&Scenario, Extent)], at_once: bool) -> Going<Vec<Outcome>> {
-        let keys: Vec<u64> = runs.iter().map(|(scenario, _)| self.key(scenario)).collect();
-        let (new_keys, new): (Vec<u64>, Vec<_>) = keys
-            .iter()
-            .zip(runs)
-            .filter(|(key, run)| !self.knows(**key, run.1))
-            .map(|(k, r)| (*k, *r))
-            .unzip();
+    /// Runs those whose outcome is not known, and remembers it.
+    pub fn learn(&mut self, runs: &[(&Scenario, Extent)], at_once: bool) -> Going {
+        let keyed = runs.iter().map(|&run| (self.key(run.0), run));
+        let (keys, new): (Vec<u64>, Vec<_>) =
+            keyed.filter(|&(key, (_, extent))| !self.knows(key, extent)).unzip();
         let outcomes = self.run_all(&new, at_once)?;
         let asked = new.iter().map(|(_, extent)| extent.executions);
-        self.verdicts.extend(new_keys.into_iter().zip(asked.zip(outcomes)));
-        Ok(keys.iter().map(|key| self.verdicts[key].1.clone()).collect())
+        self.verdicts.extend(keys.into_iter().zip(asked.zip(outcomes)));
+        Ok(())
     }
 
     /// Drops the verdicts, once they are known to have been given too hastily.

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::outline::{Outline, marked};
-use crate::scenario::{Class, Name, Op, Role, Step, walk};
+use crate::scenario::{Class, Name, Op, Step, walk};
 
 /// A launch and the steps that feed it, each with its runs in loops that the launch is not in.
 type Supply = Vec<(Step, u64)>;
@@ -60,8 +60,7 @@ fn buffers(step: &Step) -> impl Iterator<Item = &Name> {
 
 /// The buffers whose bytes `step` may change. A user's kernel may also write its module's globals.
 fn written(step: &Step) -> Vec<&Name> {
-    let is_reader = matches!(step.op, Op::Check | Op::PointerQuery)
-        || step.ids().any(|(role, ..)| role == Role::Destroys);
+    let is_reader = matches!(step.op, Op::Check | Op::PointerQuery) || step.destroys();
     match step.op {
         _ if is_reader => Vec::new(),
         Op::Copy | Op::Copy2d | Op::Copy3d => buffers(step).skip(1).collect(),
@@ -80,7 +79,8 @@ fn feeders(outline: &Outline, launch: usize) -> Vec<usize> {
     loop {
         let feeds =
             |&i: &usize| is_needed(i) || written(step(i)).iter().any(|id| read.contains(id));
-        let (found, known): (Vec<_>, _) = ((0..end).filter(feeds).collect(), read.len());
+        let found: Vec<_> = (0..end).filter(feeds).collect();
+        let known = read.len();
         read.extend(found.iter().flat_map(|&index| buffers(step(index))));
         if read.len() == known {
             return found;
@@ -90,10 +90,10 @@ fn feeders(outline: &Outline, launch: usize) -> Vec<usize> {
 
 fn supply(outline: &Outline, launch: usize) -> Supply {
     let describe = |feeder: usize| {
-        let mut own_loops = outline
+        let own_loops = outline
             .ancestors(feeder)
             .filter(|&outer| !(outer..outline.nodes[outer].end).contains(&launch));
-        let outer_runs = own_loops.by_ref().last().map(|outer| outline.nodes[outer].runs.max(1));
+        let outer_runs = own_loops.last().map(|outer| outline.nodes[outer].runs.max(1));
         let node = &outline.nodes[feeder];
         (node.step.clone(), outer_runs.map_or(1, |outer_runs| node.runs / outer_runs))
     };

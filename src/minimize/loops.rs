@@ -1,14 +1,14 @@
 //! The passes that make loops, merge them and take them away.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::delete::{Shape, shape};
+use super::delete::{Shape, by_shape};
 use super::judge::Going;
 use super::kernels::has_user_code;
 use super::outline::{Outline, marked, times, with_times};
 use super::release::releases;
 use super::search::{Reach, Search};
-use crate::scenario::{Op, Role, Step, walk};
+use crate::scenario::{Op, Step, walk};
 
 /// The most loops that are tried as the home of a count that built up across executions.
 const LOOPS_TO_LENGTHEN: usize = 2;
@@ -44,11 +44,13 @@ fn gatherings(steps: &[Step], alike: &[usize], model: usize) -> Vec<Vec<Step>> {
     let needed = outline.closure([model]);
     let others = alike.iter().copied().filter(|&index| !needed[index]);
     let mut removed = outline.dependents(others);
-    let (theirs, kept) =
-        (outline.closure(marked(&removed)), outline.leaves().filter(|&i| !removed[i]));
-    let is_user = |&index: &usize| !theirs[index] || needed[index];
-    let still_needed = outline.closure(kept.filter(is_user).collect::<Vec<_>>());
-    outline.leaves().for_each(|index| removed[index] = !still_needed[index]);
+    // What was there only for the steps that go, goes with them.
+    let theirs = outline.closure(marked(&removed));
+    let stays = |&index: &usize| !removed[index] && (!theirs[index] || needed[index]);
+    let still_needed = outline.closure(outline.leaves().filter(stays));
+    for index in outline.leaves() {
+        removed[index] = !still_needed[index];
+    }
 
     let made_for_it = |index: usize| {
         index != model && needed[index] && outline.nodes[index].step.bodies.is_empty()
@@ -105,10 +107,7 @@ impl Search<'_> {
         while !self.best.has_growth() {
             let steps = self.steps();
             let outline = Outline::new(&steps);
-            let mut kinds: BTreeMap<Shape, Vec<usize>> = BTreeMap::new();
-            outline.leaves().for_each(|index| {
-                kinds.entry(shape(outline.nodes[index].step)).or_default().push(index)
-            });
+            let mut kinds = by_shape(&outline, outline.leaves());
             kinds.retain(|kind, alike| alike.len() > 1 && !tried.contains(kind));
             let Some((kind, alike)) = kinds.into_iter().max_by_key(|(_, alike)| alike.len()) else {
                 break;
@@ -134,10 +133,11 @@ impl Search<'_> {
 
     /// Turns a count that built up across executions into a visible loop.
     pub fn loop_executions(&mut self) -> Going {
-        let (steps, executions) = (self.steps(), self.best.executions);
+        let executions = self.best.executions;
         if executions == 1 || self.nature.is_flaky() {
             return Ok(());
         }
+        let steps = self.steps();
         let outline = Outline::new(&steps);
         // The record gives the exact count afterwards, so more rounds than needed do no harm.
         let factor = executions.saturating_mul(if self.best.has_growth() { 1 } else { 2 });
@@ -162,20 +162,21 @@ impl Search<'_> {
 
     /// Moves a creation out of its loop, where that saves releasing it in each round.
     pub fn hoist(&mut self) -> Going {
-        let mut is_hoisted = !has_user_code(&self.best.scenario.steps);
-        while std::mem::take(&mut is_hoisted) {
-            let steps = self.steps();
-            let outline = Outline::new(&steps);
-            for index in outline.leaves() {
-                if let Some(candidate) = hoisted(&outline, index)
-                    && self.attempt(candidate)?
-                {
-                    is_hoisted = true;
-                    break;
-                }
-            }
+        if !has_user_code(&self.best.scenario.steps) {
+            while self.hoist_one()? {}
         }
         Ok(())
+    }
+
+    fn hoist_one(&mut self) -> Going<bool> {
+        let steps = self.steps();
+        let outline = Outline::new(&steps);
+        for candidate in outline.leaves().filter_map(|index| hoisted(&outline, index)) {
+            if self.attempt(candidate)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -183,20 +184,16 @@ fn hoisted(outline: &Outline, creator: usize) -> Option<Vec<Step>> {
     let outer = outline.nodes[creator]
         .parent
         .filter(|&outer| outline.nodes[outer].step.op == Op::Repeat)?;
-    let has_role =
-        |index: usize, wanted| outline.nodes[index].step.ids().any(|(role, ..)| role == wanted);
+    let destroys = |index: usize| outline.nodes[index].step.destroys();
     let users = Vec::from_iter(
         outline.leaves().filter(|&user| outline.nodes[user].needs.contains(&creator)),
     );
-    let is_used = users.iter().any(|&user| !has_role(user, Role::Destroys));
-    if !has_role(creator, Role::Creates) || !is_used {
+    if outline.nodes[creator].step.created().is_none() || users.iter().copied().all(destroys) {
         return None;
     }
     Some(outline.rewrite(|index, step| match index {
         _ if index == outer => vec![outline.nodes[creator].step.clone(), step],
-        _ if index == creator || users.contains(&index) && has_role(index, Role::Destroys) => {
-            Vec::new()
-        }
+        _ if index == creator || users.contains(&index) && destroys(index) => Vec::new(),
         _ => vec![step],
     }))
 }

@@ -192,11 +192,11 @@ fn provoke(
     asked: Option<Extent>,
 ) -> Result<Outcome, RunError> {
     let own = asked.unwrap_or(Extent::asked(None, None, scenario));
-    let outcome = judge.run_once(scenario, own)?;
+    let outcome = judge.run_unscreened(scenario, own)?;
     let is_enough = asked.is_some() || own.executions >= PATIENT_EXECUTIONS;
     if is_enough || outcome.finding.is_some() || outcome.interrupted || judge.settings.must_stop() {
         return Ok(outcome);
     }
     let patient = Extent { duration: Some(PROVOKING_TIME), ..Extent::times(PATIENT_EXECUTIONS) };
-    judge.run_once(scenario, patient)
+    judge.run_unscreened(scenario, patient)
 }

@@ -24,7 +24,8 @@ fn stem(class: Class) -> &'static str {
 
 /// Renames the ids to `b`, `b2`, `s` and so on. No call changes.
 pub fn shorten(steps: &mut [Step]) {
-    let (mut names, mut counts) = (FxHashMap::<(Class, Name), Name>::default(), [0; Class::COUNT]);
+    let mut names = FxHashMap::<(Class, Name), Name>::default();
+    let mut counts = [0; Class::COUNT];
     walk_mut(steps, &mut |step| {
         for (_, class, id) in step.ids_mut() {
             let short = names.entry((class, id.clone())).or_insert_with(|| {

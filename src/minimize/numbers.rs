@@ -6,7 +6,7 @@
 use super::judge::Going;
 use super::outline::Outline;
 use super::search::Search;
-use crate::scenario::{Op, Role, Step, Type, Unit, Value, walk_mut};
+use crate::scenario::{Op, Step, Type, Unit, Value, walk_mut};
 
 /// Periods of holes that are no power of two. 1,680 and 1,000 stand for their many divisors.
 const STRIDES: [u64; 14] = [3, 5, 7, 1680, 1000, 6, 10, 12, 9, 11, 8, 4, 2, 1];
@@ -15,6 +15,8 @@ const STRIDES: [u64; 14] = [3, 5, 7, 1680, 1000, 6, 10, 12, 9, 11, 8, 4, 2, 1];
 const SLOW_SECONDS: f64 = 0.2;
 /// The model is walked some twenty times for each number, which must stay cheaper than a run.
 const LIGHTENING_STEPS: usize = 64;
+/// Up to here powers of two lie so close that a search may land on one by accident.
+const LARGE_POWER_FLOOR: u64 = 1000;
 
 /// A whole number in a step.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +70,8 @@ fn numbers(steps: &[Step]) -> Vec<Number> {
 
 /// The steps with each number of `group` less by `fall`.
 fn lowered(steps: &[Step], group: &[Number], fall: u64) -> Vec<Step> {
-    let (mut steps, mut positions) = (steps.to_vec(), 0..);
+    let mut steps = steps.to_vec();
+    let mut positions = 0..;
     walk_mut(&mut steps, &mut |step| {
         for ((_, value), position) in step.numbers_mut().zip(&mut positions) {
             if let Some(number) =
@@ -101,6 +104,13 @@ struct Descent {
     most: u64,
 }
 
+impl Descent {
+    /// How much further they may fall.
+    fn left(&self) -> u64 {
+        self.most - self.fallen
+    }
+}
+
 impl Search<'_> {
     /// Where runs are slow, tries the smallest sizes early, since all later runs gain by it.
     pub fn lighten(&mut self) -> Going {
@@ -117,9 +127,7 @@ impl Search<'_> {
         }
         let steps = self.steps();
         let nodes = Outline::new(&steps).nodes;
-        self.lower_at_once(|number| {
-            nodes[number.step].step.ids().any(|(role, ..)| role == Role::Creates)
-        })?;
+        self.lower_at_once(|number| nodes[number.step].step.created().is_some())?;
         // From the last to the first, so that a buffer shrinks after the steps that use it.
         for position in (0..numbers(&steps).len()).rev() {
             let all = numbers(&self.best.scenario.steps);
@@ -157,7 +165,8 @@ impl Search<'_> {
     }
 
     fn most_admitted(&self, steps: &[Step], group: &[Number]) -> u64 {
-        let (room, admits) = (room(group), |fall| self.gate.admits(&lowered(steps, group, fall)));
+        let room = room(group);
+        let admits = |fall| self.gate.admits(&lowered(steps, group, fall));
         if room == 0 || admits(room) {
             return room;
         }
@@ -176,13 +185,13 @@ impl Search<'_> {
 
     fn shrink_number(&mut self, number: Number, all: &[Number]) -> Going {
         let mut alone = self.descent(vec![number]);
-        if self.fall(&mut alone, u64::MAX)? || number.unit == Some(Unit::Seed) {
+        if self.fall_fully(&mut alone)? || number.unit == Some(Unit::Seed) {
             return Ok(());
         }
         let group = self.linked(number, all);
         if group.len() > 1 {
             let mut together = self.descent(group);
-            if self.fall(&mut together, u64::MAX)? {
+            if self.fall_fully(&mut together)? {
                 return Ok(());
             }
             self.descend(&mut together)?;
@@ -209,19 +218,23 @@ impl Search<'_> {
         all.iter().copied().filter(|&other| other == number || is_linked(other)).collect()
     }
 
-    /// Tries the group lower by `fall`, or with `u64::MAX` as low as it may be.
+    /// Tries the group lower by `fall`.
     fn fall(&mut self, descent: &mut Descent, fall: u64) -> Going<bool> {
-        let left = descent.most - descent.fallen;
-        let fall = if fall == u64::MAX { left } else { fall };
-        let has_fallen = (1..=left).contains(&fall)
+        let has_fallen = (1..=descent.left()).contains(&fall)
             && self.attempt(lowered(&descent.steps, &descent.group, descent.fallen + fall))?;
-        descent.fallen += if has_fallen { fall } else { 0 };
+        if has_fallen {
+            descent.fallen += fall;
+        }
         Ok(has_fallen)
     }
 
+    /// Tries the group as low as it may be.
+    fn fall_fully(&mut self, descent: &mut Descent) -> Going<bool> {
+        self.fall(descent, descent.left())
+    }
+
     fn fall_by_multiples(&mut self, descent: &mut Descent, stride: u64) -> Going {
-        falls(stride, descent.most - descent.fallen)
-            .try_for_each(|fall| self.fall(descent, fall).map(drop))
+        falls(stride, descent.left()).try_for_each(|fall| self.fall(descent, fall).map(drop))
     }
 
     fn descend(&mut self, descent: &mut Descent) -> Going {
@@ -251,7 +264,7 @@ impl Search<'_> {
             // Landing on or just past a large power of two is no accident: that is the threshold.
             let value = room(&descent.group) - descent.fallen;
             if descent.fallen > 0
-                && value > 1000
+                && value > LARGE_POWER_FLOOR
                 && (value.is_power_of_two() || (value + 1).is_power_of_two())
             {
                 break;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::scenario::{Class, Name, Op, Role, Step, Value};
+use crate::scenario::{Class, Name, Op, Role, Step, Value, walk_mut};
 
 /// Steps that undo an earlier step on the same id, without either creating or destroying it.
 const PAIRS: [(Op, Op); 3] = [
@@ -88,17 +88,8 @@ impl<'a> Outline<'a> {
         for (_, class, id) in made {
             scope.shadowed.push(((class, id), scope.creators.insert((class, id), index)));
         }
-        for (&(opens, closes), &(.., id)) in PAIRS.iter().zip(used.first().into_iter().cycle()) {
-            if step.op == opens {
-                scope.openers.insert((opens, id), index);
-            } else if step.op == closes
-                && let Some(&opener) = scope.openers.get(&(opens, id))
-            {
-                needs.push(opener);
-                if opens == Op::CaptureBegin {
-                    self.nodes[opener].needs.push(index);
-                }
-            }
+        if let Some(&(.., id)) = used.first() {
+            needs.extend(self.link_pair(index, id, scope));
         }
         match step.op {
             Op::ContextCreate | Op::ContextPush => scope.contexts.push(index),
@@ -107,6 +98,22 @@ impl<'a> Outline<'a> {
             _ => {}
         }
         self.nodes[index].needs = needs;
+    }
+
+    /// Notes a step that opens one of the [`PAIRS`] on `id`, or gives the opener that it closes.
+    fn link_pair(&mut self, index: usize, id: &'a Name, scope: &mut Scope<'a>) -> Option<usize> {
+        let op = self.nodes[index].step.op;
+        let &(opens, _) = PAIRS.iter().find(|&&(opens, closes)| op == opens || op == closes)?;
+        if op == opens {
+            scope.openers.insert((opens, id), index);
+            return None;
+        }
+        let opener = *scope.openers.get(&(opens, id))?;
+        // A capture cannot be left open, so its start needs its end as well.
+        if opens == Op::CaptureBegin {
+            self.nodes[opener].needs.push(index);
+        }
+        Some(opener)
     }
 
     pub fn indices(&self) -> std::ops::Range<usize> {
@@ -228,18 +235,14 @@ pub fn times(step: &Step) -> Option<u64> {
     number(step, "times")
 }
 
-/// The steps with `change` made to the one at `index`. No index moves.
-pub fn changed(steps: &[Step], index: usize, change: impl Fn(&mut Step)) -> Vec<Step> {
-    let (mut steps, mut indices) = (steps.to_vec(), 0..);
-    crate::scenario::walk_mut(&mut steps, &mut |step| {
+/// The steps with another count for the loop at `index`. No index moves.
+pub fn with_times(steps: &[Step], index: usize, times: u64) -> Vec<Step> {
+    let mut steps = steps.to_vec();
+    let mut indices = 0..;
+    walk_mut(&mut steps, &mut |step| {
         if indices.next() == Some(index) {
-            change(step);
+            step.set("times", times);
         }
     });
     steps
-}
-
-/// The steps with another count for the loop at `index`.
-pub fn with_times(steps: &[Step], index: usize, times: u64) -> Vec<Step> {
-    changed(steps, index, |step| step.set("times", times))
 }

@@ -12,6 +12,12 @@ const FRESH_STARTS: usize = 4;
 /// The fresh workers in which a result must fail in the same place to count as steady. With the
 /// runs before them, a failure that comes one time in three is mistaken once in 700.
 const CONFIRMATIONS: usize = 3;
+/// A leak's rounds, as a multiple of those that the oracle needs. While steps are deleted the leak
+/// may slow down, so it gets more to spare than the result does.
+const ROUGH_MARGIN: u64 = 8;
+const FINAL_MARGIN: u64 = 2;
+/// How much longer a hang's candidates wait after a slow one was taken for a hang.
+const TIMEOUT_GROWTH: u32 = 8;
 
 impl Search<'_> {
     pub fn shrink(&mut self) -> Going<Ending> {
@@ -23,7 +29,7 @@ impl Search<'_> {
                 self.shrink_finely()?;
             }
             self.prefer_direct()?;
-            self.fit_growth(2)?;
+            self.fit_growth(FINAL_MARGIN)?;
             if let Some(ending) = self.confirm()? {
                 return Ok(ending);
             }
@@ -37,7 +43,7 @@ impl Search<'_> {
 
     /// Finds the steps that matter. More executions make up for deleted ones that only counted.
     fn shrink_roughly(&mut self) -> Going {
-        self.fit_growth(8)?;
+        self.fit_growth(ROUGH_MARGIN)?;
         self.slice()?;
         self.cut()?;
         self.classify()?;
@@ -56,8 +62,8 @@ impl Search<'_> {
     }
 
     fn shrink_finely(&mut self) -> Going {
-        let mut known = 0;
-        while std::mem::replace(&mut known, self.visited.len()) < self.visited.len() {
+        loop {
+            let bests = self.visited.len();
             self.cut()?;
             self.unwrap_loops()?;
             self.drop_threads()?;
@@ -70,8 +76,10 @@ impl Search<'_> {
             self.hoist()?;
             self.cut()?;
             self.shrink_numbers()?;
+            if self.visited.len() == bests {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// Trading steps for executions, and those for a loop with releases, can end up longer.
@@ -113,8 +121,7 @@ impl Search<'_> {
         let extent = self.extent(&named.scenario.steps, Reach::Exactly(named.executions));
         // A busy machine can hide a slowdown for a run or two.
         for _ in 0..CONFIRMATIONS {
-            let outcome = self.judge.run_all(&[(&named.scenario, extent)], false)?.remove(0);
-            if let Some(confirmed) = self.alike(named.scenario.clone(), outcome) {
+            if let Some(confirmed) = self.rerun(&named.scenario, extent)? {
                 self.adopt(Best { executions: named.executions, ..confirmed });
                 return Ok(Ending::Confirmed);
             }
@@ -130,13 +137,14 @@ impl Search<'_> {
         }
         let timeout = Some(self.judge.settings.timeout);
         let extent = Extent { timeout, ..Extent::times(self.executions_to_replay()) };
-        let outcome = self.judge.run_all(&[(&named.scenario, extent)], false)?.remove(0);
-        if let Some(confirmed) = self.alike(named.scenario.clone(), outcome) {
+        if let Some(confirmed) = self.rerun(&named.scenario, extent)? {
             *named = confirmed;
             return Ok(true);
         }
-        (self.nature, self.is_stretching, self.last_direct) = (Nature::Unknown, true, None);
-        self.brief_timeout *= 8;
+        self.nature = Nature::Unknown;
+        self.is_stretching = true;
+        self.last_direct = None;
+        self.brief_timeout *= TIMEOUT_GROWTH;
         self.adopt(self.input.clone());
         Ok(false)
     }

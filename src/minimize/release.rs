@@ -20,7 +20,7 @@ fn undoing_op(step: &Step) -> Option<Op> {
     if let Some((_, special)) = UNDONE_BY.iter().find(|(op, _)| *op == step.op) {
         return *special;
     }
-    let (_, class, _) = step.ids().find(|(role, ..)| *role == Role::Creates)?;
+    let (class, _) = step.created()?;
     let destroys = Type::Id(Role::Destroys, class);
     Op::ALL.iter().copied().find(|op| op.spec().fields.iter().any(|field| field.holds == destroys))
 }
@@ -44,7 +44,8 @@ fn outlives_context(step: &Step) -> bool {
 
 /// How many of what each step made are left at the end.
 fn leftovers(outline: &Outline) -> Vec<u64> {
-    let (mut left, contexts) = (vec![0u64; outline.nodes.len()], contexts(outline));
+    let contexts = contexts(outline);
+    let mut left = vec![0u64; outline.nodes.len()];
     let step = |index: usize| outline.nodes[index].step;
     for (index, node) in outline.nodes.iter().enumerate() {
         let is_undone = |&made: &usize| {
@@ -92,29 +93,30 @@ pub fn releases(steps: &[Step]) -> Vec<Step> {
     let left = leftovers(&outline);
     let in_thread =
         |index| outline.ancestors(index).any(|i| outline.nodes[i].step.op == Op::Parallel);
-    let mut released: Vec<Step> = Vec::new();
-    for index in outline.leaves().rev().filter(|&index| left[index] > 0 && !in_thread(index)) {
-        let made = outline.nodes[index].step;
-        let mut release = Step::new(undoing_op(made).expect("only such steps leave anything"));
-        if let (Some(id), false) = (made.get("id"), release.op.spec().fields.is_empty()) {
-            release.set("id", id.clone());
-            let is_reused = |later: usize| {
-                later != index
-                    && outline.nodes[later].step.get("id") == Some(id)
-                    && undoing_op(outline.nodes[later].step) == Some(release.op)
-            };
-            let destroys = release.ids().any(|(role, ..)| role == Role::Destroys);
-            if let (Value::Text(id), true) =
-                (id, destroys && (left[index] > 1 || outline.leaves().any(is_reused)))
-            {
-                release.set("id", Value::Kept(id.clone(), Box::new(Value::Int(-1))));
-            }
+    let leavers = outline.leaves().rev().filter(|&index| left[index] > 0 && !in_thread(index));
+    leavers.map(|index| release(&outline, index, left[index])).collect()
+}
+
+/// Releases the `count` resources that the step at `index` leaves.
+fn release(outline: &Outline, index: usize, count: u64) -> Step {
+    let made = outline.nodes[index].step;
+    let op = undoing_op(made).expect("only such steps leave anything");
+    let mut release = Step::new(op);
+    if let Some(id) = made.get("id")
+        && !op.spec().fields.is_empty()
+    {
+        release.set("id", id.clone());
+        let is_namesake = |other: usize| {
+            let step = outline.nodes[other].step;
+            other != index && step.get("id") == Some(id) && undoing_op(step) == Some(op)
+        };
+        // An id that stands for several resources must ask for the newest that is still alive.
+        if let Value::Text(id) = id
+            && release.destroys()
+            && (count > 1 || outline.leaves().any(is_namesake))
+        {
+            release.set("id", Value::Kept(id.clone(), Box::new(Value::Int(-1))));
         }
-        released.push(if left[index] > 1 {
-            Step::repeat(left[index], vec![release])
-        } else {
-            release
-        });
     }
-    released
+    if count > 1 { Step::repeat(count, vec![release]) } else { release }
 }

@@ -11,13 +11,14 @@ use super::outline::Outline;
 use super::{Ending, Minimized, Progress, fields};
 use crate::execute::{Extent, Outcome};
 use crate::oracle::{Blame, Finding, Kind};
-use crate::report::Verdict;
-use crate::scenario::{Scenario, Step};
+use crate::report::{Summary, Verdict};
+use crate::scenario::{Op, Scenario, Step, walk};
 
 /// Up to this many edits are tried one by one: halving costs twice as much where all are refused.
 const FEW_EDITS: usize = 4;
-/// The first time-out for a hang's candidates, on the simulator and on hardware.
-const BRIEF_TIMEOUTS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
+/// The first time-outs for a hang's candidates.
+const BRIEF_SIMULATED_TIMEOUT: Duration = Duration::from_millis(250);
+const BRIEF_HARDWARE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A scenario that was seen to fail.
 #[derive(Clone)]
@@ -42,9 +43,19 @@ impl Best {
         (index < self.scenario.step_count()).then_some(index)
     }
 
+    /// The kind of that step.
+    pub fn failing_op(&self) -> Option<Op> {
+        walk(&self.scenario.steps).nth(self.failing()?).map(|step| step.op)
+    }
+
     pub fn has_growth(&self) -> bool {
         self.finding.growth.is_some()
     }
+}
+
+/// Whether `steps` still have one of the kind that failed, if that is known.
+pub fn can_fail(steps: &[Step], failing: Option<Op>) -> bool {
+    walk(steps).any(|step| failing.is_none_or(|op| op == step.op))
 }
 
 /// How many executions a candidate gets to fail in.
@@ -92,7 +103,11 @@ impl<'a> Search<'a> {
             nature: if is_foreseen { Nature::Foreseen } else { Nature::Unknown },
             is_stretching: !is_foreseen,
             is_simulated,
-            brief_timeout: BRIEF_TIMEOUTS[usize::from(!is_simulated)],
+            brief_timeout: if is_simulated {
+                BRIEF_SIMULATED_TIMEOUT
+            } else {
+                BRIEF_HARDWARE_TIMEOUT
+            },
             visited: FxHashSet::from_iter([judge.key(&best.scenario)]),
             settled: FxHashSet::default(),
             input: best.clone(),
@@ -140,10 +155,10 @@ impl<'a> Search<'a> {
             return Ok(false);
         }
         let extent = self.extent(&candidate.steps, reach);
-        let mut outcome = self.judge.verdicts(&[(&candidate, extent)], false)?.remove(0);
+        let mut outcome = self.judge.verdict(&candidate, extent)?;
         // A busy machine can hide a slowdown, and one wrong pass costs many runs to make up for.
         if outcome.finding.is_none() && self.best.finding.kind == Kind::Slowdown {
-            outcome = self.judge.run_all(&[(&candidate, extent)], false)?.remove(0);
+            outcome = self.judge.run(&candidate, extent)?;
         }
         let failed = self
             .alike(candidate, outcome)
@@ -166,7 +181,7 @@ impl<'a> Search<'a> {
                 admitted.map(|steps| self.best.scenario.with_steps(steps.clone())).collect();
             let runs: Vec<_> =
                 scenarios.iter().map(|s| (s, self.extent(&s.steps, self.reach()))).collect();
-            self.judge.verdicts(&runs, true)?;
+            self.judge.learn(&runs, true)?;
         }
         Ok(())
     }
@@ -204,6 +219,12 @@ impl<'a> Search<'a> {
         Best::of(scenario, outcome).filter(|failed| failed.finding.is_like(&self.input.finding))
     }
 
+    /// Runs `scenario` in a fresh worker, and gives it as a best if it fails alike.
+    pub fn rerun(&mut self, scenario: &Scenario, extent: Extent) -> Going<Option<Best>> {
+        let outcome = self.judge.run(scenario, extent)?;
+        Ok(self.alike(scenario.clone(), outcome))
+    }
+
     pub fn adopt(&mut self, best: Best) {
         self.visited.insert(self.judge.key(&best.scenario));
         if best.executions == 1 {
@@ -213,7 +234,7 @@ impl<'a> Search<'a> {
         self.announce();
     }
 
-    pub fn announce(&mut self) {
+    fn announce(&mut self) {
         let new_best = Some(&self.result());
         (self.progress)(Progress { evaluations: self.judge.evaluations, new_best });
     }
@@ -253,11 +274,16 @@ impl<'a> Search<'a> {
     }
 
     pub fn finish(self, ending: Ending) -> Minimized {
-        let (scenario, flakiness) = (self.result(), self.flakiness());
-        let (mut finding, mut summary) = (self.best.finding, self.judge.totals);
+        let scenario = self.result();
+        let flakiness = self.flakiness();
+        let mut finding = self.best.finding;
         finding.locate(&scenario);
+        let mut summary = Summary {
+            verdict: Verdict::Fail,
+            findings: vec![finding.clone()],
+            ..self.judge.totals
+        };
         summary.driver.get_or_insert(self.first_outcome.driver);
-        (summary.verdict, summary.findings) = (Verdict::Fail, vec![finding.clone()]);
         Minimized {
             scenario,
             finding,

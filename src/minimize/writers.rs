@@ -64,16 +64,17 @@ impl Search<'_> {
         let steps = edit_writers(&self.steps(), checked, |steps| self.gate.admits(steps));
         let extent = self.extent(&steps, Reach::Stretched);
         let probe = self.best.scenario.with_steps(steps);
-        let outcome = self.judge.run_all(&[(&probe, extent)], false)?.remove(0);
+        let outcome = self.judge.run(&probe, extent)?;
         let is_renamed = |found: &Best| {
             found.finding.kind == Kind::WrongData && !found.finding.is_like(&self.best.finding)
         };
         let Some(earlier) = Best::of(probe, outcome).filter(is_renamed) else { return Ok(false) };
         for _ in 0..RENAMING_RUNS {
-            let outcome = self.judge.run_all(&[(&self.input.scenario, extent)], false)?.remove(0);
+            let outcome = self.judge.run(&self.input.scenario, extent)?;
             let Some(input) = Best::of(self.input.scenario.clone(), outcome) else { break };
             if input.finding.is_like(&earlier.finding) {
-                (self.input, self.last_direct) = (input, None);
+                self.input = input;
+                self.last_direct = None;
                 self.adopt(earlier);
                 return Ok(true);
             }

@@ -14,7 +14,9 @@ fn changed(change: impl Fn(&mut Finding, Extent) + Sync) -> impl Execute {
     let toy = Toy::new(0, |driver, step| step.op == Op::DeviceQuery && driver.calls(Op::Fill) > 0);
     move |scenario: &Scenario, extent| {
         let mut outcome = toy.execute(scenario, extent)?;
-        outcome.finding.iter_mut().for_each(|finding| change(finding, extent));
+        if let Some(finding) = &mut outcome.finding {
+            change(finding, extent);
+        }
         Ok(outcome)
     }
 }

@@ -107,8 +107,8 @@ impl<F: Fn(&mut Driver, &Step) -> bool + Sync> Execute for Toy<F> {
         let rng =
             StdRng::seed_from_u64(self.seed << 32 | self.workers.fetch_add(1, Ordering::Relaxed));
         let (calls, live, sizes) = Default::default();
-        let (mut driver, steps) =
-            (Driver { calls, live, sizes, rng }, Vec::from_iter(walk(&scenario.steps)));
+        let mut driver = Driver { calls, live, sizes, rng };
+        let steps = Vec::from_iter(walk(&scenario.steps));
         let mut outcome = Outcome::default();
         while outcome.finding.is_none() && outcome.executions < extent.executions {
             outcome.executions += 1;
