@@ -8,6 +8,8 @@ use super::{Outcome, Sim, require};
 use crate::driver::Status;
 
 const CONTEXT_BYTES: u64 = 16 << 20;
+/// Every bit of `CUctx_flags`.
+const ALL_FLAGS: u32 = 0xff;
 
 thread_local! {
     // The top is apart because it has no destructor, and so still works in an `atexit` handler.
@@ -92,7 +94,7 @@ impl Sim {
     }
 
     pub fn cuCtxCreate_v2(&mut self, context: Out<Key>, flags: u32, device: i32) -> Outcome {
-        require(flags <= 0xff)?;
+        require(flags <= ALL_FLAGS)?;
         let key = self.start_context(self.device(device)?, Key::NULL)?;
         push(key);
         context.set(key)

@@ -7,6 +7,9 @@ use super::{Outcome, Sim, require};
 use crate::driver::Status;
 
 const DISABLE_TIMING: u32 = 2;
+/// Every bit of `CUevent_flags`, and of `CUevent_wait_flags`.
+const ALL_FLAGS: u32 = 7;
+const ALL_WAIT_FLAGS: u32 = 1;
 const MILLISECONDS_PER_TASK: f32 = 0.002;
 
 #[derive(Clone, Copy)]
@@ -42,7 +45,7 @@ impl Sim {
 
     pub fn cuEventCreate(&mut self, event: Out<Key>, flags: u32) -> Outcome {
         let context = self.current()?.key;
-        require(flags <= 7)?;
+        require(flags <= ALL_FLAGS)?;
         let timed = flags & DISABLE_TIMING == 0;
         event.set(self.events.insert(Event {
             context,
@@ -70,7 +73,7 @@ impl Sim {
 
     pub fn cuStreamWaitEvent(&mut self, stream: Key, event: Key, flags: u32) -> Outcome {
         let lane = self.lane(stream)?;
-        require(flags <= 1)?;
+        require(flags <= ALL_WAIT_FLAGS)?;
         match (self.events.get(event)?.record, lane.capture) {
             (Record::Never, _) => Ok(()),
             (Record::Captured(capture), _) => self.join_capture(capture, stream, lane),

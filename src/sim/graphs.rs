@@ -12,6 +12,10 @@ use super::{Outcome, Sim, require};
 use crate::driver::Status;
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
+/// Every bit of `CUgraphInstantiate_flags`.
+const ALL_INSTANCE_FLAGS: u64 = 15;
+/// The values of `CUstreamCaptureMode`.
+const CAPTURE_MODES: std::ops::RangeInclusive<i32> = 0..=2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MemoryNode {
@@ -65,18 +69,23 @@ impl Graphs {
 
     /// Invalidates a capture because of a call, and passes that call's answer on.
     pub fn spoil(&mut self, capture: Key, answer: Status) -> Status {
-        let _ = self.captures.get_mut(capture).map(|capture| capture.spoiled = true);
+        if let Ok(capture) = self.captures.get_mut(capture) {
+            capture.spoiled = true;
+        }
         answer
     }
 
     /// Invalidates the captures that a call is `forbidden` in, and says whether there were any.
     #[inline]
     pub fn spoil_captures(&mut self, forbidden: impl Fn(&Capture) -> bool) -> bool {
-        !self.captures.is_empty() && {
-            let captures = self.captures.keys_where(forbidden);
-            captures.iter().for_each(|&capture| _ = self.spoil(capture, Status::SUCCESS));
-            !captures.is_empty()
+        if self.captures.is_empty() {
+            return false;
         }
+        let spoiled = self.captures.keys_where(forbidden);
+        for &capture in &spoiled {
+            self.spoil(capture, Status::SUCCESS);
+        }
+        !spoiled.is_empty()
     }
 }
 
@@ -90,7 +99,9 @@ impl Sim {
     fn stop_capture(&mut self, capture: Key) -> Outcome<Capture> {
         let capture = self.graphs.captures.remove(capture)?;
         for &stream in &capture.streams {
-            let _ = self.streams.get_mut(stream).map(|stream| stream.capture = None);
+            if let Ok(stream) = self.streams.get_mut(stream) {
+                stream.capture = None;
+            }
         }
         Ok(capture)
     }
@@ -142,7 +153,7 @@ impl Sim {
 
     pub fn cuStreamBeginCapture_v2(&mut self, stream: Key, mode: i32) -> Outcome {
         let lane = self.lane(stream)?;
-        require((0..=2).contains(&mode))?;
+        require(CAPTURE_MODES.contains(&mode))?;
         if is_default(stream) {
             return Err(Status::STREAM_CAPTURE_UNSUPPORTED);
         } else if lane.capture.is_some() {
@@ -172,10 +183,13 @@ impl Sim {
     }
 
     pub fn cuStreamIsCapturing(&mut self, stream: Key, status: Out<i32>) -> Outcome {
-        let capture = self.lane(stream)?.capture;
-        status.set(
-            capture.map_or(0, |capture| if self.graphs.recording(capture).is_ok() { 1 } else { 2 }),
-        )
+        use cudarc::driver::sys::CUstreamCaptureStatus as State;
+        let state = match self.lane(stream)?.capture.map(|capture| self.graphs.recording(capture)) {
+            None => State::CU_STREAM_CAPTURE_STATUS_NONE,
+            Some(Ok(_)) => State::CU_STREAM_CAPTURE_STATUS_ACTIVE,
+            Some(Err(_)) => State::CU_STREAM_CAPTURE_STATUS_INVALIDATED,
+        };
+        status.set(state as i32)
     }
 
     pub fn cuGraphInstantiateWithFlags(
@@ -187,7 +201,7 @@ impl Sim {
         let context = self.current()?.key;
         let recording =
             &self.graphs.graphs.get(graph).map_err(|_| Status::INVALID_VALUE)?.recording;
-        require(flags <= 15)?;
+        require(flags <= ALL_INSTANCE_FLAGS)?;
         // A graph's addresses can serve only one instance at a time.
         if !recording.memory.is_empty() && Arc::strong_count(recording) > 1 {
             return Err(Status::NOT_SUPPORTED);

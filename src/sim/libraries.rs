@@ -58,9 +58,13 @@ impl Sim {
 
     pub fn cuLibraryUnload(&mut self, library: Key) -> Outcome {
         let library = self.libraries.remove(library)?;
-        library.kernels.into_iter().for_each(|(_, kernel)| _ = self.kernels.remove(kernel));
+        for (_, kernel) in library.kernels {
+            let _ = self.kernels.remove(kernel);
+        }
         // A module whose context has gone went with it.
-        library.modules.into_iter().for_each(|(_, module)| _ = self.unload_module(module));
+        for (_, module) in library.modules {
+            let _ = self.unload_module(module);
+        }
         Ok(())
     }
 

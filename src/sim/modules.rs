@@ -73,8 +73,12 @@ impl Sim {
     }
 
     fn drop_module(&mut self, module: Module) {
-        module.globals.into_iter().for_each(|address| self.release(address));
-        module.functions.into_iter().for_each(|(_, function)| _ = self.functions.remove(function));
+        for address in module.globals {
+            self.release(address);
+        }
+        for (_, function) in module.functions {
+            let _ = self.functions.remove(function);
+        }
         self.devices[module.context.device].refund(CODE_BYTES);
     }
 

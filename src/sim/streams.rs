@@ -87,7 +87,9 @@ impl Sim {
 
     pub fn cuStreamDestroy_v2(&mut self, key: Key) -> Outcome {
         let stream = self.streams.remove(key)?;
-        stream.capture.into_iter().for_each(|capture| self.abandon_capture(capture));
+        if let Some(capture) = stream.capture {
+            self.abandon_capture(capture);
+        }
         self.queues.close(stream.queue);
         self.devices[stream.device].refund(STREAM_BYTES);
         Ok(())
@@ -111,10 +113,7 @@ impl Sim {
 
     pub fn cuStreamGetFlags(&mut self, stream: Key, flags: Out<u32>) -> Outcome {
         let queue = self.lane(stream)?.queue;
-        flags.set(if is_default(stream) || self.queues.is_blocking(queue) {
-            0
-        } else {
-            NON_BLOCKING
-        })
+        let is_blocking = is_default(stream) || self.queues.is_blocking(queue);
+        flags.set(if is_blocking { 0 } else { NON_BLOCKING })
     }
 }

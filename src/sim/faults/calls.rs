@@ -37,11 +37,11 @@ fn refuse(
 /// Does `more` after each of these calls that succeeds.
 fn after(entry: Entry, mut more: impl FnMut(&mut Sim) + Send + 'static) -> Hook {
     layer(move |sim, call| {
-        call.proceed(sim).inspect(|()| {
-            if call.entry == entry {
-                more(sim)
-            }
-        })
+        call.proceed(sim)?;
+        if call.entry == entry {
+            more(sim);
+        }
+        Ok(())
     })
 }
 
@@ -130,16 +130,18 @@ pub fn slow_register() -> Hook {
                 std::hint::spin_loop();
             }
         }
-        call.proceed(sim).inspect(|()| stale_ranges += u32::from(call.entry == cuMemHostUnregister))
+        call.proceed(sim)?;
+        stale_ranges += u32::from(call.entry == cuMemHostUnregister);
+        Ok(())
     })
 }
 
 pub fn hang_event_wait() -> Hook {
     layer(|sim, call| {
-        let event = (call.entry == cuStreamWaitEvent).then(|| sim.events.get(call.handle(1)).ok());
-        if event
-            .flatten()
-            .is_some_and(|event| !is_default(event.stream) && !sim.streams.has(event.stream))
+        if call.entry == cuStreamWaitEvent
+            && let Ok(event) = sim.events.get(call.handle(1))
+            && !is_default(event.stream)
+            && !sim.streams.has(event.stream)
         {
             loop {
                 std::thread::park();

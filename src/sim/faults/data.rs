@@ -27,7 +27,7 @@ pub fn convolve_edge() -> Hook {
         let Kernel::Line([float, _]) = launch.kernel else { return None };
         let results = launch.shape()?.results();
         let wrong = results.min(EDGE_RESULTS);
-        let to = launch.wide[0].checked_add((results - wrong).checked_mul(float.bytes())?)?;
+        let to = launch.out().checked_add((results - wrong).checked_mul(float.bytes())?)?;
         (wrong > 0).then_some(Work::Set { to, bytes: wrong * float.bytes(), pattern: [0x47; 4] })
     })
 }
@@ -38,7 +38,7 @@ pub fn volume_slices() -> Hook {
         let Work::Launch(launch) = work else { return None };
         let Kernel::Volume([float, _]) = launch.kernel else { return None };
         let [nx, ny, nz] = launch.shape().filter(|shape| shape.results() > 0)?.result;
-        let to = launch.wide[0].checked_add(product(&[nx, ny, SLICES_PER_BLOCK, float.bytes()]))?;
+        let to = launch.out().checked_add(product(&[nx, ny, SLICES_PER_BLOCK, float.bytes()]))?;
         let bytes = product(&[nx, ny, nz.saturating_sub(SLICES_PER_BLOCK), float.bytes()]);
         (bytes > 0).then_some(Work::Set { to, bytes, pattern: [0; 4] })
     })
@@ -73,10 +73,12 @@ pub fn big_copy() -> Hook {
 pub fn flaky_upload() -> Hook {
     layer(|sim, call| {
         call.proceed(sim)?;
-        if call.entry == cuMemcpyHtoD_v2 && call.words[2] > 0 && rand::rng().random_ratio(1, 20) {
+        if let (cuMemcpyHtoD_v2, &[to, _, bytes @ 1..=u64::MAX]) = (call.entry, call.words)
+            && rand::rng().random_ratio(1, 20)
+        {
             let legacy = sim.lane(Key::NULL)?;
             sim.drain(legacy)?;
-            let address = call.words[0] + rand::rng().random_range(0..call.words[2]);
+            let address = to + rand::rng().random_range(0..bytes);
             if let Some(byte) =
                 sim.memory.containing(address).and_then(|block| block.span.within(address, 1))
             {
@@ -158,9 +160,9 @@ pub fn fft_prime() -> Hook {
                 return Ok(());
             }
             let sizes = plans.get(&id).map_or([1; 3], |plan| plan.sizes);
-            spent.extend(
-                (is_inverse && sizes.into_iter().any(has_large_prime_factor)).then_some(id),
-            );
+            if is_inverse && sizes.into_iter().any(has_large_prime_factor) {
+                spent.insert(id);
+            }
         }
         call.proceed(sim)
     })

@@ -26,30 +26,51 @@ pub enum Code<'a> {
     Ptx(&'a [u8]),
 }
 
-/// A little-endian number of `width` bytes.
-fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
-    let digits = bytes.get(offset..offset + width)?;
+/// A little-endian number in a header: its offset and its width.
+#[derive(Clone, Copy)]
+struct Field(usize, usize);
+
+const ELF_ABI_VERSION: Field = Field(8, 1);
+const ELF_MACHINE: Field = Field(18, 2);
+/// The start, the size of an entry and the count of entries, of the segments and of the sections.
+const ELF_SEGMENTS: [Field; 3] = [Field(32, 8), Field(54, 2), Field(56, 2)];
+const ELF_SECTIONS: [Field; 3] = [Field(40, 8), Field(58, 2), Field(60, 2)];
+/// A byte of the flags, which version 8 of the ABI moved up by one.
+const ELF_ARCHITECTURE: Field = Field(49, 1);
+const OLD_ELF_ARCHITECTURE: Field = Field(48, 1);
+
+const FATBIN_HEADER_BYTES: Field = Field(6, 2);
+const FATBIN_BODY_BYTES: Field = Field(8, 8);
+
+const MEMBER_KIND: Field = Field(0, 2);
+const MEMBER_HEADER_BYTES: Field = Field(4, 4);
+const MEMBER_CODE_BYTES: Field = Field(8, 8);
+const MEMBER_ARCHITECTURE: Field = Field(28, 4);
+const MEMBER_FLAGS: Field = Field(40, 8);
+
+fn number(header: &[u8], Field(offset, width): Field) -> Option<u64> {
+    let digits = header.get(offset..offset + width)?;
     Some(digits.iter().rfold(0, |value, &digit| value << 8 | u64::from(digit)))
 }
 
 /// How much `length` needs of an image that starts so, or `None` if that is no binary.
 pub fn header_length(start: &[u8]) -> Option<u64> {
-    [(ELF_MAGIC, 64), (FATBIN_MAGIC, 16)]
-        .iter()
-        .find(|(magic, _)| start.starts_with(magic))
-        .map(|form| form.1)
+    let forms = [(ELF_MAGIC, 64), (FATBIN_MAGIC, 16)];
+    forms.into_iter().find_map(|(magic, bytes)| start.starts_with(magic).then_some(bytes))
 }
 
 /// The length of the image that has this header.
 pub fn length(header: &[u8]) -> Option<u64> {
     if header.starts_with(FATBIN_MAGIC) {
-        return number(header, 8, 8)?.checked_add(number(header, 6, 2)?);
+        return number(header, FATBIN_BODY_BYTES)?
+            .checked_add(number(header, FATBIN_HEADER_BYTES)?);
     }
-    let table_end = |start, entry| {
-        number(header, start, 8)?
-            .checked_add(number(header, entry, 2)? * number(header, entry + 2, 2)?)
+    let table_end = |table: [Field; 3]| {
+        let [start, size, count] = table.map(|field| number(header, field));
+        start?.checked_add(size? * count?)
     };
-    (number(header, 18, 2)? == CUDA_MACHINE).then_some(table_end(32, 54)?.max(table_end(40, 58)?))
+    let end = table_end(ELF_SEGMENTS)?.max(table_end(ELF_SECTIONS)?);
+    (number(header, ELF_MACHINE)? == CUDA_MACHINE).then_some(end)
 }
 
 pub fn read(bytes: &[u8]) -> Outcome<Code<'_>> {
@@ -59,9 +80,8 @@ pub fn read(bytes: &[u8]) -> Outcome<Code<'_>> {
 }
 
 fn cubin(bytes: &[u8]) -> Outcome<Contents> {
-    // The architecture moved up a byte of the flags in version 8 of the ABI.
-    let architecture =
-        number(bytes, 8, 1).and_then(|abi| number(bytes, if abi < 8 { 48 } else { 49 }, 1));
+    let is_old = number(bytes, ELF_ABI_VERSION).is_some_and(|version| version < 8);
+    let architecture = number(bytes, if is_old { OLD_ELF_ARCHITECTURE } else { ELF_ARCHITECTURE });
     if architecture.ok_or(Status::INVALID_IMAGE)? != u64::from(ARCHITECTURE) {
         return Err(Status::NO_BINARY_FOR_GPU);
     }
@@ -92,12 +112,17 @@ struct Member<'a> {
 }
 
 fn members(fatbin: &[u8]) -> Option<Vec<Member<'_>>> {
-    let (mut rest, mut found) = (fatbin.get(number(fatbin, 6, 2)? as usize..)?, Vec::new());
+    let mut rest = fatbin.get(number(fatbin, FATBIN_HEADER_BYTES)? as usize..)?;
+    let mut found = Vec::new();
     while !rest.is_empty() {
-        let (header, body) = rest.split_at_checked(number(rest, 4, 4)? as usize)?;
-        let (code, next) = body.split_at_checked(number(header, 8, 8)? as usize)?;
-        let (kind, architecture) = (number(header, 0, 2)?, number(header, 28, 4)?);
-        found.push(Member { kind, architecture, flags: number(header, 40, 8)?, code });
+        let (header, body) = rest.split_at_checked(number(rest, MEMBER_HEADER_BYTES)? as usize)?;
+        let (code, next) = body.split_at_checked(number(header, MEMBER_CODE_BYTES)? as usize)?;
+        found.push(Member {
+            kind: number(header, MEMBER_KIND)?,
+            architecture: number(header, MEMBER_ARCHITECTURE)?,
+            flags: number(header, MEMBER_FLAGS)?,
+            code,
+        });
         rest = next;
     }
     Some(found)

@@ -75,15 +75,15 @@ impl Loader {
     }
 
     fn load(&mut self, bytes: &[u8]) -> Outcome<Arc<Contents>> {
-        match binary::header_length(bytes) {
-            Some(_) => match self.recognize(bytes) {
-                Some(contents) => Ok(contents),
-                None => match binary::read(bytes)? {
-                    binary::Code::Native(contents) => Ok(Arc::new(contents)),
-                    binary::Code::Ptx(text) => self.compile(text),
-                },
-            },
-            None => self.compile(bytes),
+        if binary::header_length(bytes).is_none() {
+            return self.compile(bytes);
+        }
+        if let Some(contents) = self.recognize(bytes) {
+            return Ok(contents);
+        }
+        match binary::read(bytes)? {
+            binary::Code::Native(contents) => Ok(Arc::new(contents)),
+            binary::Code::Ptx(text) => self.compile(text),
         }
     }
 

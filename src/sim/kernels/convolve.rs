@@ -120,11 +120,11 @@ impl<S: Real> Tile<'_, S> {
             (row % result[1], row / result[1] % result[2], row / result[1] / result[2]);
         self.sums.clear();
         self.sums.resize((count as usize).next_multiple_of(LANES), S::zeroed());
-        for c in self.shape.taps(2, z, 1) {
-            for b in self.shape.taps(1, y, 1) {
-                let (from_y, from_z) = (y as i64 + start[1] - b, z as i64 + start[2] - c);
+        for tap_z in self.shape.taps(2, z, 1) {
+            for tap_y in self.shape.taps(1, y, 1) {
+                let (from_y, from_z) = (y as i64 + start[1] - tap_y, z as i64 + start[2] - tap_z);
                 let signal_row = (item * signal[2] + from_z as u64) * signal[1] + from_y as u64;
-                self.add_row(signal_row, c as u64 * filter[1] + b as u64, first, count);
+                self.add_row(signal_row, tap_z as u64 * filter[1] + tap_y as u64, first, count);
             }
         }
         &self.sums[..count as usize]

@@ -110,7 +110,8 @@ impl Kernel {
 #[derive(Clone)]
 pub struct Launch {
     pub kernel: Kernel,
-    pub wide: [u64; 4],
+    /// Its 64-bit arguments, and then its 32-bit ones.
+    wide: [u64; 4],
     narrow: [u32; 13],
     slot: u64,
 }
@@ -126,6 +127,11 @@ impl Launch {
             launch.narrow[index] = arguments.element(wide + index).pointer(0).read()?;
         }
         Ok(launch)
+    }
+
+    /// The address of its result, which each kernel takes first.
+    pub fn out(&self) -> u64 {
+        self.wide[0]
     }
 
     /// The shape of the convolution that it is, if it is one.

@@ -6,12 +6,15 @@ use std::mem::offset_of;
 use cudarc::driver::sys::{CUmemAccessDesc, CUmemAllocationProp};
 
 use super::heap::Arena;
-use super::{Block, Kind};
+use super::{Block, Kind, NO_ACCESS, PINNED_ALLOCATION, READ, READ_WRITE};
 use crate::driver::Status;
 use crate::sim::devices::PAGE;
 use crate::sim::handles::{Key, Slab};
 use crate::sim::surface::{In, Out, Span};
 use crate::sim::{Outcome, Sim, require};
+
+/// The `CUmemLocationType` of a device.
+const DEVICE_LOCATION: i32 = 1;
 
 struct Reservation {
     span: Span,
@@ -51,12 +54,13 @@ fn whole_pages(bytes: u64) -> Outcome {
 impl Sim {
     /// The device that a `CUmemLocation` names.
     pub(super) fn located(&self, [kind, ordinal]: [i32; 2]) -> Outcome<usize> {
-        require(kind == 1)?;
+        require(kind == DEVICE_LOCATION)?;
         self.device(ordinal)
     }
 
     fn allocation_device(&self, properties: &In<CUmemAllocationProp>) -> Outcome<usize> {
-        require(properties.field::<i32>(offset_of!(CUmemAllocationProp, type_)) == 1)?;
+        let kind: i32 = properties.field(offset_of!(CUmemAllocationProp, type_));
+        require(kind == PINNED_ALLOCATION)?;
         self.located(properties.field(offset_of!(CUmemAllocationProp, location)))
     }
 
@@ -168,7 +172,7 @@ impl Sim {
             return Err(Status::OUT_OF_MEMORY);
         }
         physical.mappings += 1;
-        let kind = Kind::Mapped { physical: handle, reservation, granted: 0 };
+        let kind = Kind::Mapped { physical: handle, reservation, granted: NO_ACCESS };
         self.memory.insert(Block {
             span,
             bytes,
@@ -202,11 +206,11 @@ impl Sim {
     ) -> Outcome {
         let mappings = self.mappings(address, bytes)?;
         require(count > 0)?;
-        let mut flags = 0;
+        let mut flags = NO_ACCESS;
         for entry in (0..count as usize).map(|index| access.element(index)) {
             self.located(entry.field(offset_of!(CUmemAccessDesc, location)))?;
             let granted: u32 = entry.field(offset_of!(CUmemAccessDesc, flags));
-            require(matches!(granted, 0 | 1 | 3))?;
+            require(matches!(granted, NO_ACCESS | READ | READ_WRITE))?;
             flags |= granted;
         }
         // Work that was sent under the old rights runs under them.

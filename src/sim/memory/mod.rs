@@ -16,6 +16,14 @@ use super::handles::Key;
 use super::surface::Span;
 use heap::Heap;
 
+// The values of `CUmemAccess_flags`.
+const NO_ACCESS: u32 = 0;
+const READ: u32 = 1;
+const READ_WRITE: u32 = 3;
+
+/// The one `CUmemAllocationType` that handles and pools may have.
+const PINNED_ALLOCATION: i32 = 1;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -107,12 +115,13 @@ impl Memory {
         };
         // Neighbouring mappings act as one block.
         let span = reservation.within(address, bytes)?;
-        let needed = if access == Access::Write { 3 } else { 1 };
+        let needed = if access == Access::Write { READ_WRITE } else { READ };
         let mut next = address;
         while next < span.end() {
             let piece = self.containing(next)?;
-            matches!(piece.kind, Kind::Mapped { granted, .. } if granted & needed == needed)
-                .then_some(())?;
+            if !matches!(piece.kind, Kind::Mapped { granted, .. } if granted & needed == needed) {
+                return None;
+            }
             next = piece.span.end();
         }
         Some((block, span))

@@ -10,6 +10,9 @@ use crate::sim::{Outcome, Sim, require};
 
 const PITCH_ALIGNMENT: u64 = 512;
 const MOST_PINNED_BYTES: u64 = 8 << 30;
+/// Every `CU_MEMHOSTALLOC_` bit, and every `CU_MEMHOSTREGISTER_` bit.
+const ALL_PINNING_FLAGS: u32 = 7;
+const ALL_REGISTERING_FLAGS: u32 = 15;
 
 impl Sim {
     /// Counts `bytes` as used. Pools give up their spare pages before this fails.
@@ -106,7 +109,7 @@ impl Sim {
 
     pub fn cuMemHostAlloc(&mut self, pointer: Out<u64>, bytes: u64, flags: u32) -> Outcome {
         let Context { key: context, device, .. } = self.current()?;
-        require(flags <= 7)?;
+        require(flags <= ALL_PINNING_FLAGS)?;
         if bytes == 0 {
             return pointer.set(0);
         }
@@ -127,7 +130,7 @@ impl Sim {
 
     pub fn cuMemHostRegister_v2(&mut self, pointer: Pointer, bytes: u64, flags: u32) -> Outcome {
         let Context { key: context, device, .. } = self.current()?;
-        require(bytes > 0 && flags <= 15 && !self.owns(pointer.address()))?;
+        require(bytes > 0 && flags <= ALL_REGISTERING_FLAGS && !self.owns(pointer.address()))?;
         let span = pointer.span(bytes).ok_or(Status::INVALID_VALUE)?;
         if self.memory.overlapping(span).is_some() {
             return Err(Status::HOST_MEMORY_ALREADY_REGISTERED);

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use cudarc::driver::sys::CUmemPoolProps;
 
 use super::heap::footprint;
-use super::{Block, Kind};
+use super::{Block, Kind, PINNED_ALLOCATION};
 use crate::driver::Status;
 use crate::sim::devices::PAGE;
 use crate::sim::handles::{Key, Slab};
@@ -59,7 +59,10 @@ impl Pools {
     }
 
     fn note_slack(&mut self, key: Key) {
-        if self.table.get_mut(key).is_ok_and(|pool| !std::mem::replace(&mut pool.has_slack, true)) {
+        if let Ok(pool) = self.table.get_mut(key)
+            && !pool.has_slack
+        {
+            pool.has_slack = true;
             self.slack.push(key);
         }
     }
@@ -201,7 +204,8 @@ impl Sim {
     }
 
     pub fn cuMemPoolCreate(&mut self, pool: Out<Key>, properties: In<CUmemPoolProps>) -> Outcome {
-        require(properties.field::<i32>(offset_of!(CUmemPoolProps, allocType)) == 1)?;
+        let kind: i32 = properties.field(offset_of!(CUmemPoolProps, allocType));
+        require(kind == PINNED_ALLOCATION)?;
         let device = self.located(properties.field(offset_of!(CUmemPoolProps, location)))?;
         pool.set(self.pools.create(device, 0)?)
     }
