@@ -1,6 +1,20 @@
 #![doc = include_str!("../docs/library.md")]
 
 mod api;
+mod bisect;
+mod campaign;
+mod data;
+mod diff;
+mod disk;
+mod doctor;
+mod export;
+mod interrupt;
+mod kernel;
+mod minimize;
+mod oracle;
+mod plan;
+mod report;
+mod text;
 
 #[doc(inline)]
 pub use {
@@ -13,50 +27,22 @@ pub use {
 };
 
 // The modules below are no promise. They are reachable only because the command, the simulator's
-// library, the benchmarks and the fuzz targets are crates of their own.
-#[doc(hidden)]
-pub mod bisect;
-#[doc(hidden)]
-pub mod campaign;
+// library, the tests, the benchmarks and the fuzz targets are crates of their own.
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod data;
-#[doc(hidden)]
-pub mod diff;
-#[doc(hidden)]
-pub mod disk;
-#[doc(hidden)]
-pub mod doctor;
 #[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]
 pub mod execute;
 #[doc(hidden)]
-pub mod export;
-#[doc(hidden)]
 pub mod fuzz;
 #[doc(hidden)]
 pub mod images;
 #[doc(hidden)]
-pub mod interrupt;
-#[doc(hidden)]
-pub mod kernel;
-#[doc(hidden)]
-pub mod minimize;
-#[doc(hidden)]
 pub mod model;
-#[doc(hidden)]
-pub mod oracle;
-#[doc(hidden)]
-pub mod plan;
-#[doc(hidden)]
-pub mod report;
 #[doc(hidden)]
 pub mod scenario;
 #[doc(hidden)]
 pub mod sim;
-#[doc(hidden)]
-pub mod text;
 #[doc(hidden)]
 pub mod worker;
