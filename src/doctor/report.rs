@@ -14,6 +14,9 @@ use crate::oracle::{Blame, Finding, Kind};
 use crate::report::{Summary, Verdict};
 use crate::text::printable;
 
+const DEVICE_FAULT: &str =
+    "the probe faulted the GPU, so it was not run again; do not repeat it on a GPU that others use";
+
 /// All that `doctor` prints.
 #[derive(Serialize)]
 pub struct Report {
@@ -69,7 +72,8 @@ impl Suspect {
 
 impl Report {
     pub(super) fn new(case: &Case, totals: Summary) -> Self {
-        let (probe, causes) = (case.probe, case.suspects());
+        let probe = case.probe;
+        let causes = case.suspects();
         let findings = probe
             .failure
             .iter()
@@ -86,8 +90,7 @@ impl Report {
                 && !case.results.is_intermittent
                 && !needed.contains(&single.treatments[0])
         });
-        let last = case.results.best.as_ref().map_or(probe, |best| &best.probe);
-        let fault = "the probe faulted the GPU, so it was not run again; do not repeat it on a GPU that others use";
+        let fault = case.results.faulted_device.then(|| DEVICE_FAULT.to_owned());
         Self {
             summary: Summary {
                 verdict,
@@ -100,12 +103,7 @@ impl Report {
                 .map(|(stage, _)| StageResult { stage, result: result(stage) })
                 .into(),
             ruled_out: ruled_out.map(|single| describe(&single.treatments)).collect(),
-            warnings: last
-                .faulted_device()
-                .then(|| fault.to_owned())
-                .into_iter()
-                .chain(case.warnings())
-                .collect(),
+            warnings: fault.into_iter().chain(case.warnings()).collect(),
             environment: case.environment.shown(),
             machine: case.machine.clone(),
             failure: probe.finding().map(|finding| finding.message.clone()),
@@ -115,7 +113,8 @@ impl Report {
 
     /// What a reader of a bug report would ask for.
     fn facts(&self) -> Vec<(&str, String)> {
-        let (machine, driver) = (&self.machine, self.summary.driver.clone().unwrap_or_default());
+        let machine = &self.machine;
+        let driver = self.summary.driver.clone().unwrap_or_default();
         let is_loaded = driver.simulated || driver.library.is_some();
         let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
         let nodes: Vec<_> = machine.nodes.iter().map(|node| node.name.as_str()).collect();
@@ -151,26 +150,25 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let facts = self.facts();
         let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        facts
-            .iter()
-            .try_for_each(|(name, value)| writeln!(f, "{name:width$}  {}", printable(value)))?;
+        for (name, value) in &facts {
+            writeln!(f, "{name:width$}  {}", printable(value))?;
+        }
         writeln!(f)?;
         self.write_stages(f)?;
         for (number, suspect) in (1..).zip(&self.causes) {
             writeln!(f, "\n{number}. {}", style(suspect.headline()).bold())?;
-            suspect
-                .evidence
-                .iter()
-                .try_for_each(|text| writeln!(f, "   = evidence: {}", printable(text)))?;
+            for evidence in &suspect.evidence {
+                writeln!(f, "   = evidence: {}", printable(evidence))?;
+            }
             writeln!(f, "   = remedy: {}", suspect.cause.remedy)?;
         }
         writeln!(f)?;
-        self.ruled_out
-            .iter()
-            .try_for_each(|how| writeln!(f, "tried: it fails just the same {}", printable(how)))?;
-        self.warnings.iter().try_for_each(|text| {
-            writeln!(f, "{}: {}", style("warning").yellow(), printable(text))
-        })?;
+        for how in &self.ruled_out {
+            writeln!(f, "tried: it fails just the same {}", printable(how))?;
+        }
+        for warning in &self.warnings {
+            writeln!(f, "{}: {}", style("warning").yellow(), printable(warning))?;
+        }
         match (self.stage, self.summary.driver.as_ref().is_some_and(|driver| driver.simulated)) {
             (Some(stage), _) => writeln!(f, "CUDA does not work: it fails at stage `{stage}`."),
             (None, true) => writeln!(f, "The simulator works. That says nothing of a real GPU."),

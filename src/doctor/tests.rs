@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::*;
 use crate::driver::DriverInfo;
+use crate::execute::{Extent, Outcome};
 use crate::oracle::{Blame, Finding, Kind, Place};
+use crate::scenario::Scenario;
 
 const MODULE: &str =
     "proc/driver/nvidia/version=NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue";
@@ -197,6 +199,20 @@ fn a_probe_that_faults_the_device_is_not_repeated() {
         fails(LIBRARY, "4", 700)
     });
     assert_eq!((probes.get(), &report["findings"][0]["may_fault_device"]), (1, &true.into()));
+}
+
+#[test]
+fn a_device_fault_while_a_cure_is_confirmed_is_told() {
+    let probes = Cell::new(0);
+    let report = on(system(&HEALTHY).path(), &[("CUDA_VISIBLE_DEVICES", "9")], |_| {
+        match probes.replace(probes.get() + 1) {
+            0 | 2 => fails(LIBRARY, "init", 100),
+            1 => passes(LIBRARY),
+            _ => fails(LIBRARY, "4", 700),
+        }
+    });
+    assert_eq!(probes.get(), 4);
+    assert!(report["warnings"].to_string().contains("faulted the GPU"), "{report}");
 }
 
 #[test]

@@ -80,11 +80,13 @@ impl fmt::Display for ScenarioError {
         let (Some((line, column)), Some([before, after])) =
             (self.position(), self.excerpt.as_deref())
         else {
-            file.iter().try_for_each(|file| write!(f, "{file}: "))?;
+            if let Some(file) = file {
+                write!(f, "{file}: ")?;
+            }
             return f.write_str(&cause);
         };
         let gutter = " ".repeat(line.to_string().len());
-        let indent = " ".repeat(before.chars().count());
+        let indent = " ".repeat(console::measure_text_width(before));
         writeln!(f, "{cause}\n{gutter}--> {}:{line}:{column}", file.unwrap_or("scenario".into()))?;
         write!(f, "{gutter} |\n{line} | {before}{after}\n{gutter} | {indent}^")
     }
