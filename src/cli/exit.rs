@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use crate::execute::RunError;
+use crate::report::Verdict;
 use crate::scenario::ScenarioError;
 
 pub const HELP: &str = "Exit status: 0 passed or did its job; 1 a finding, a difference, or nothing to shrink \
@@ -18,6 +19,21 @@ impl Exit {
     pub const FOUND: Self = Self(1);
     pub const BAD_INPUT: Self = Self(2);
     pub const CANNOT_RUN: Self = Self(3);
+
+    /// For `git bisect run`, which skips a commit on 125 and would call it bad on 2 or 3.
+    pub fn for_git_bisect(self) -> Self {
+        if matches!(self, Self::DONE | Self::FOUND) { self } else { Self(125) }
+    }
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::DONE,
+            Verdict::Fail => Self::FOUND,
+            Verdict::Error => Self::CANNOT_RUN,
+        }
+    }
 }
 
 impl From<Exit> for ExitCode {

@@ -20,6 +20,7 @@ mod next;
 mod output;
 mod run;
 mod run_reports;
+mod usage;
 mod versions;
 
 use std::process::ExitCode;
@@ -75,9 +76,19 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, json } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return output::usage_error(&error),
+        Err(error) => return usage::report(error).into(),
     };
-    let result = match command {
+    let is_for_git = matches!(&command, Command::Run(args) if args.git_bisect);
+    let exit = match dispatch(command, json) {
+        Err(failure) => output::failure(&failure, json),
+        Ok(_) if output::is_lost() => Exit::CANNOT_RUN,
+        Ok(exit) => exit,
+    };
+    if is_for_git { exit.for_git_bisect() } else { exit }.into()
+}
+
+fn dispatch(command: Command, json: bool) -> Result<Exit, Failure> {
+    match command {
         Command::Run(args) => run::run(&args, json),
         Command::Check(args) => check::check(&args, json),
         Command::Minimize(args) => minimize::run(&args, json),
@@ -92,6 +103,5 @@ pub fn main() -> ExitCode {
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),
-    };
-    result.unwrap_or_else(|failure| output::failure(&failure, json)).into()
+    }
 }

@@ -2,23 +2,36 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
 use serde::Serialize;
 
 use super::exit::{Exit, Failure};
 use crate::execute::RunError;
-use crate::report::{Summary, Verdict};
+use crate::report::Summary;
 use crate::text::printable;
 
-/// Prints on standard output. A reader that has gone, as `head` does, changes no exit status.
+static IS_OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
+
+/// Prints on standard output. A reader that has gone, as `head` does, loses nothing that it wanted.
 pub fn print(text: impl Display) {
-    if let Err(error) = write!(std::io::stdout().lock(), "{text}")
+    let mut stdout = std::io::stdout().lock();
+    if let Err(error) = write!(stdout, "{text}").and_then(|()| stdout.flush())
         && error.kind() != std::io::ErrorKind::BrokenPipe
+        && !IS_OUTPUT_LOST.swap(true, Ordering::Relaxed)
     {
-        warn(format_args!("cannot write to standard output: {error}"));
+        print_error(format_args!("cannot write to standard output: {error}"));
     }
+}
+
+/// Whether any of standard output could not be written, as on a full disk.
+pub fn is_lost() -> bool {
+    IS_OUTPUT_LOST.load(Ordering::Relaxed)
+}
+
+fn print_error(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}: {text}", style("error").for_stderr().red().bold());
 }
 
 /// Prints the one object of `--json`.
@@ -51,31 +64,9 @@ pub fn failure(failure: &Failure, json: bool) -> Exit {
     {
         summary.driver = Some((**driver).clone());
     }
-    let _ = writeln!(std::io::stderr(), "{}: {text}", style("error").for_stderr().red().bold());
+    print_error(text);
     if json {
         print_json(&summary);
     }
     failure.exit()
-}
-
-/// Reports a command line that does not parse, or prints the help that it asked for.
-pub fn usage_error(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
-    if !error.use_stderr() {
-        return ExitCode::SUCCESS;
-    }
-    if std::env::args_os().any(|argument| argument == "--json") {
-        print_json(&Summary::of_error(error.to_string()));
-    }
-    Exit::BAD_INPUT.into()
-}
-
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Pass => Self::DONE,
-            Verdict::Fail => Self::FOUND,
-            Verdict::Error => Self::CANNOT_RUN,
-        }
-    }
 }

@@ -19,9 +19,6 @@ use crate::scenario::Scenario;
 use crate::text::{count, counted, printable, size};
 use crate::worker::{Options, Progress};
 
-/// The status by which `git bisect run` skips a commit.
-const CANNOT_TEST: Exit = Exit(125);
-
 #[derive(Args, Debug)]
 pub struct RunArgs {
     /// Scenario files, or folders of them
@@ -41,9 +38,9 @@ pub struct RunArgs {
     /// Also write junit.xml, summary.md and report.html into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Exit with 125 where the driver cannot be tested, for `git bisect run`
+    /// Exit with 125 in place of 2 and 3, so that `git bisect run` skips what cannot be tested
     #[arg(long)]
-    git_bisect: bool,
+    pub git_bisect: bool,
 }
 
 /// What became of one scenario.
@@ -112,17 +109,6 @@ impl Row {
 
 pub fn run(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
     interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
-    match run_all(args, json) {
-        Ok(Exit::CANNOT_RUN) if args.git_bisect => Ok(CANNOT_TEST),
-        Err(failure) if args.git_bisect && failure.exit() == Exit::CANNOT_RUN => {
-            super::output::failure(&failure, json);
-            Ok(CANNOT_TEST)
-        }
-        other => other,
-    }
-}
-
-fn run_all(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
     let scenarios = args.set.load_all(&args.paths)?;
     let options = Options {
         trace: args.trace,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{Ran, cushake};
+use crate::support::{Ran, Scratch, cushake};
 use crate::trial::{EVENT, Trial, before, repeat, traced};
 
 fn founding(name: &str, driver: &str, flags: &[&str]) -> Ran {
@@ -254,5 +254,20 @@ fn an_interrupt_reports_what_ran_even_inside_a_call() {
         let report = Ran::from(child.wait_with_output().unwrap()).exits(0).json();
         assert!(report["interrupted"] == true && report["calls"].as_u64() >= Some(2), "{report}");
         await_death(&pid);
+    }
+}
+
+#[test]
+fn git_bisect_is_told_to_skip_whatever_is_no_verdict() {
+    let (streams, scratch) = ("scenarios/faults/six-streams.json", Scratch::new());
+    let cases = [
+        (streams, "sim", 0),
+        (streams, "sim:six-streams", 1),
+        (streams, "sim:init-mismatch", 125),
+        (streams, &scratch.path(""), 125),
+        ("absent.json", "sim", 125),
+    ];
+    for (file, driver, code) in cases {
+        cushake(["run", file, "--driver", driver, "--git-bisect"]).exits(code);
     }
 }
