@@ -7,13 +7,15 @@ use clap::Args;
 use serde::Serialize;
 
 use super::args::{DriverArgs, SetArgs, WorkerArgs, check_output, duration, positive};
+use super::next::{doctor_command, export_command, resume_command};
 use super::output::{print, print_json, warn};
 use super::{Exit, Failure};
 use crate::execute::Extent;
 use crate::minimize::{CONFIDENCE, Ending, MinimizeError, Minimized, Progress, Settings, minimize};
 use crate::report::{FindingText, Summary, Verdict, progress_bar};
 use crate::scenario::Scenario;
-use crate::text::{count, counted, printable, shell_word};
+use crate::text::{count, counted, printable};
+use crate::worker::Options;
 
 /// A result of up to this many steps is shown as well as saved.
 const STEPS_SHOWN: usize = 40;
@@ -37,6 +39,12 @@ pub struct MinimizeArgs {
     driver: DriverArgs,
     #[command(flatten)]
     worker: WorkerArgs,
+}
+
+impl MinimizeArgs {
+    fn options(&self) -> Options {
+        self.worker.options(&self.driver.driver, self.driver.device)
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -89,7 +97,7 @@ fn search(
     input: &Scenario,
     out: &Path,
 ) -> Result<Result<Minimized, MinimizeError>, Failure> {
-    let options = args.worker.options(&args.driver.driver, args.driver.device);
+    let options = args.options();
     let is_asked = args.times.is_some() || args.duration.is_some();
     let unsaved = std::sync::OnceLock::new();
     let settings = Settings {
@@ -183,7 +191,7 @@ fn ended_by(
 
 fn print_result(args: &MinimizeArgs, input: &Scenario, result: &Minimized, out: &Path) {
     let (steps, out) = (result.scenario.step_count(), out.to_string_lossy());
-    let export = format!("cushake export {} -o repro.c", shell_word(&out));
+    let export = export_command(&out, &args.options());
     print(FindingText::for_terminal(&result.finding).then_run(Some(export)));
     if steps <= STEPS_SHOWN {
         print("\n");
@@ -209,9 +217,8 @@ fn print_result(args: &MinimizeArgs, input: &Scenario, result: &Minimized, out: 
     }
     match result.ending {
         Ending::Stopped => print(format_args!(
-            "That is the best so far. To go on: cushake minimize {} --driver {}\n",
-            printable(&shell_word(&out)),
-            printable(&shell_word(&args.driver.driver.to_string()))
+            "That is the best so far. To go on: {}\n",
+            printable(&resume_command(&out, &args.options()))
         )),
         Ending::Unconfirmed => print("It failed once, but not when it was run again.\n"),
         _ => {}
@@ -220,9 +227,9 @@ fn print_result(args: &MinimizeArgs, input: &Scenario, result: &Minimized, out: 
 
 fn print_no_failure(args: &MinimizeArgs, summary: &Summary) {
     match summary.findings.first() {
-        Some(finding) => {
-            print(FindingText::for_terminal(finding).then_run(Some("cushake doctor".into())))
-        }
+        Some(finding) => print(
+            FindingText::for_terminal(finding).then_run(Some(doctor_command(&args.options()))),
+        ),
         None => print(format_args!(
             "{} passed {}, so there is nothing to shrink. To try for longer, give --times or --duration.\n",
             printable(&args.file.to_string_lossy()),

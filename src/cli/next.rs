@@ -28,6 +28,30 @@ pub fn replay_command(
     })
 }
 
+/// `doctor`, on the driver and GPU of `options`.
+pub fn doctor_command(options: &Options) -> String {
+    command_line(&["doctor"], &options.target.flags())
+}
+
+/// `minimize` again, on a result that is not yet the shortest.
+pub fn resume_command(file: &str, options: &Options) -> String {
+    command_line(&["minimize", file], &worker_flags(options))
+}
+
+/// `export`, with the seed and the limits under which `file` fails.
+pub fn export_command(file: &str, options: &Options) -> String {
+    let &Options { seed, timeout, memory, .. } = options;
+    let without_driver = Options { seed, timeout, memory, ..Options::default() };
+    command_line(&["export", file, "-o", "repro.c"], &without_driver.flags())
+}
+
+/// `--allow-device-faults` is never among them: it is for a person to give each time.
+fn worker_flags(options: &Options) -> Vec<String> {
+    let mut flags = options.flags();
+    flags.extend(options.allow_undefined.then(|| "--allow-undefined".to_owned()));
+    flags
+}
+
 fn command(
     verb: &str,
     finding: &Finding,
@@ -36,10 +60,10 @@ fn command(
     extent: Extent,
 ) -> Option<String> {
     if finding.kind == Kind::StartUp {
-        return Some(command_line(&["doctor"], &options.target.flags()));
+        return Some(doctor_command(options));
     }
     let file = finding.scenario.as_ref().filter(|_| !finding.may_fault_device)?;
-    let mut flags = options.flags();
+    let mut flags = worker_flags(options);
     if finding.execution > 1 {
         let times = extent.executions.min(2 * finding.execution);
         flags.extend(["--times".to_owned(), times.to_string()]);
@@ -47,6 +71,5 @@ fn command(
     for (name, value) in &set.set {
         flags.extend(["--set".to_owned(), format!("{name}={value}")]);
     }
-    flags.extend(options.allow_undefined.then(|| "--allow-undefined".to_owned()));
     Some(command_line(&[verb, file], &flags))
 }

@@ -173,3 +173,17 @@ fn ctrl_c_keeps_the_best_so_far() {
     assert!(report["interrupted"] == true && report["confirmed"] == false, "{report:#}");
     cushake(["run", &out, "--driver", &layer]).exits(1);
 }
+
+#[test]
+fn the_next_command_keeps_the_flags_that_the_failure_needs() {
+    let scratch = Scratch::new();
+    scratch.scenario("in.json", "{'op':'alloc','id':'a','bytes':'2 MiB'}");
+    let next = |words: &str, code| {
+        let ran = Ran::of(command(words.split(' ')).current_dir(scratch.path(""))).exits(code);
+        ran.stdout.lines().find_map(|line| line.split_once("next: cushake ")).unwrap().1.to_owned()
+    };
+    let minimize = next("run in.json --driver sim --seed 5 --memory 1000", 1);
+    assert_eq!(next(&minimize, 0), "export in.min.json -o repro.c --seed 5 --memory 1000");
+    let doctor = next("minimize in.json --driver sim --device 3", 3);
+    assert_eq!(doctor, "doctor --driver sim --device 3");
+}
