@@ -1,6 +1,5 @@
 //! The flags that several commands share.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -164,28 +163,15 @@ impl SetArgs {
     }
 }
 
-/// Checks that `out` can be written, and is neither `file` nor a module of the scenario in it.
-pub fn check_output(out: &Path, file: &Path, input: &Scenario) -> Result<(), Failure> {
-    let refuse = |cause: &str| {
-        Err(Failure::BadInput(format!("`{}` {cause}; give another file with -o", out.display())))
-    };
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let mut inputs = input.files.values().map(|module| module.path.as_path()).chain([file]);
-    if identity(out).is_some() && inputs.any(|input| identity(input) == identity(out)) {
-        return refuse("is the input, which is never overwritten");
+/// Checks that an `--out DIR` is a folder, if it is anything yet.
+pub fn check_is_folder(out: &Path) -> Result<(), Failure> {
+    if out.exists() && !out.is_dir() {
+        return Err(Failure::BadInput(format!(
+            "`{}` is a file; --out takes a folder",
+            out.display()
+        )));
     }
-    if out.is_dir() || out.as_os_str().as_encoded_bytes().ends_with(b"/") {
-        return refuse("is a folder");
-    }
-    let folder =
-        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    match out.metadata() {
-        Ok(existing) if !existing.is_file() => Ok(()),
-        _ => match tempfile::tempfile_in(folder) {
-            Ok(_) => Ok(()),
-            Err(error) => refuse(&format!("cannot be written: {error}")),
-        },
-    }
+    Ok(())
 }
 
 /// The `.json` and `.jsonc` files below `folder`, in order, without hidden ones.

@@ -1,15 +1,15 @@
 //! `convert`: the scenario that a cargo-fuzz artifact stands for.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use clap::Args;
-use serde_json::json;
 
-use super::output::{print, print_json};
+use super::out_file::Translation;
 use super::{Exit, Failure};
 use crate::fuzz::targets::decode;
 use crate::scenario::Scenario;
-use crate::text::{counted, printable, shell_word};
+use crate::text::counted;
 
 /// Far more than libFuzzer makes, or the generator reads.
 const MAX_BYTES: u64 = 16 << 20;
@@ -24,22 +24,12 @@ pub struct ConvertArgs {
 }
 
 pub fn convert(args: &ConvertArgs, json: bool) -> Result<Exit, Failure> {
-    let scenario = decode(&read(&args.artifact)?);
-    if let Some(out) = &args.out {
-        super::args::check_output(out, &args.artifact, &scenario)?;
-        let cannot = |error| format!("cannot write `{}`: {error}", out.display());
-        scenario.save(out).map_err(|error| Failure::CannotRun(cannot(error)))?;
-    }
-    match args.out.as_ref().map(|out| out.to_string_lossy()) {
-        out if json => print_json(&json!({"output": out, "source": scenario.to_string()})),
-        Some(out) => print(format_args!(
-            "Wrote {}. Next: cushake run {} --driver sim\n",
-            counted(scenario.step_count() as u64, "step"),
-            printable(&shell_word(&out))
-        )),
-        None => print(scenario),
-    }
-    Ok(Exit::DONE)
+    let (started, scenario) = (Instant::now(), decode(&read(&args.artifact)?));
+    let steps = counted(scenario.step_count() as u64, "step");
+    let advice = |file: &str| format!("Wrote {steps}. Next: cushake run {file} --driver sim\n");
+    let source = scenario.to_string();
+    let text = Translation { file: &args.artifact, scenario: &scenario, source, started };
+    text.deliver(args.out.as_deref(), json, advice).map(|()| Exit::DONE)
 }
 
 /// Any bytes stand for some scenario, so the likely slips are refused by name.

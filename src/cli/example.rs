@@ -7,6 +7,7 @@ use clap::Args;
 use include_dir::{Dir, File, include_dir};
 use serde_json::json;
 
+use super::args::check_is_folder;
 use super::output::{print, print_json, warn};
 use super::{Exit, Failure};
 use crate::scenario::{Scenario, Value, walk};
@@ -101,12 +102,17 @@ fn show(example: &Example) {
 }
 
 fn write(chosen: &[Example], folder: &Path, json: bool) -> Result<(), Failure> {
+    check_is_folder(folder)?;
+    if folder.extension().is_some_and(|extension| extension == "json") && !folder.is_dir() {
+        let cause = "--out takes a folder; for one file, use `cushake example NAME > FILE`";
+        return Err(Failure::BadInput(cause.to_owned()));
+    }
     let (mut written, mut kept) = (Vec::new(), Vec::new());
     for file in chosen.iter().flat_map(|example| example.modules().chain([example.file])) {
         let path = folder.join(file.path());
         let shown = path.display().to_string();
-        let is_new = create(&path, file.contents())
-            .map_err(|error| Failure::CannotRun(format!("cannot write `{shown}`: {error}")))?;
+        let is_new =
+            create(&path, file.contents()).map_err(|error| Failure::cannot_write(&path, &error))?;
         if is_new {
             written.push(shown);
         } else if !std::fs::read(&path).is_ok_and(|existing| existing == file.contents()) {

@@ -1,5 +1,7 @@
 //! Exit statuses, and the errors that end a command.
 
+use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::execute::RunError;
@@ -61,6 +63,10 @@ impl From<ScenarioError> for Failure {
 }
 
 impl Failure {
+    pub fn cannot_write(path: &Path, error: &io::Error) -> Self {
+        Self::CannotRun(format!("cannot write `{}`: {error}", path.display()))
+    }
+
     pub fn exit(&self) -> Exit {
         match self {
             Self::BadInput(_) | Self::Run(RunError::Invalid(_)) => Exit::BAD_INPUT,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::args::check_is_folder;
 use super::campaign::conclude;
 use super::output::warn;
 use super::{Exit, Failure};
@@ -14,7 +15,7 @@ pub struct MergeArgs {
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     /// Where the result goes. An earlier merge there is added to
-    #[arg(long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR")]
     out: PathBuf,
     /// A file of signatures that do not count as new, each with a reason
     #[arg(long, value_name = "FILE")]
@@ -22,6 +23,7 @@ pub struct MergeArgs {
 }
 
 pub fn merge(MergeArgs { folders, out, accept }: MergeArgs, json: bool) -> Result<Exit, Failure> {
+    check_is_folder(&out)?;
     let outcome = crate::campaign::merge(&folders, &out, accept.as_deref(), warn)?;
     Ok(conclude(outcome, &out, json))
 }

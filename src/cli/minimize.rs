@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use serde::Serialize;
 
-use super::args::{DriverArgs, SetArgs, WorkerArgs, check_output, duration, positive};
+use super::args::{DriverArgs, SetArgs, WorkerArgs, duration, positive};
 use super::next::{doctor_command, export_command, resume_command};
 use super::output::{print, print_json, warn};
-use super::{Exit, Failure};
+use super::{Exit, Failure, out_file};
 use crate::execute::Extent;
 use crate::minimize::{CONFIDENCE, Ending, MinimizeError, Minimized, Progress, Settings, minimize};
 use crate::report::{FindingText, Summary, Verdict, progress_bar};
@@ -66,7 +66,7 @@ struct Report {
 pub fn run(args: &MinimizeArgs, json: bool) -> Result<Exit, Failure> {
     let (input, start) = (args.set.load(&args.file)?, Instant::now());
     let out = args.out.clone().unwrap_or_else(|| args.file.with_extension("min.json"));
-    check_output(&out, &args.file, &input)?;
+    out_file::check(&out, &args.file, &input)?;
     crate::interrupt::listen().map_err(|error| Failure::CannotRun(error.to_string()))?;
     let mut report = match search(args, &input, &out)? {
         Ok(result) => conclude(args, &input, result, &out, json)?,
@@ -107,7 +107,7 @@ fn search(
         ..Settings::of(&options)
     };
     // A pipe or a terminal would get every best, one after another.
-    let is_replaceable = !out.metadata().is_ok_and(|existing| !existing.is_file());
+    let is_replaceable = !out_file::is_stream(out);
     let (bar, mut steps) = (progress_bar(None).with_message("provoking the failure"), 0);
     bar.enable_steady_tick(Duration::from_millis(100));
     let result = minimize(input, &options, &settings, &mut |Progress { evaluations, new_best }| {
@@ -128,8 +128,7 @@ fn search(
 }
 
 fn save(scenario: &Scenario, path: &Path) -> Result<(), Failure> {
-    let cannot = |error| Failure::CannotRun(format!("cannot write `{}`: {error}", path.display()));
-    scenario.save(path).map_err(cannot)
+    scenario.save(path).map_err(|error| Failure::cannot_write(path, &error))
 }
 
 /// Saves the result, tells of it, and gives its report.

@@ -17,6 +17,7 @@ mod live;
 mod merge;
 mod minimize;
 mod next;
+mod out_file;
 mod output;
 mod run;
 mod run_reports;

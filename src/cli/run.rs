@@ -36,7 +36,7 @@ pub struct RunArgs {
     #[arg(long)]
     trace: bool,
     /// Also write junit.xml, summary.md and report.html into this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Exit with 125 in place of 2 and 3, so that `git bisect run` skips what cannot be tested
     #[arg(long)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Failure;
+use super::args::check_is_folder;
 use crate::execute::{Outcome, RunError};
 use crate::report::{Case, Event, Report, Reported, Sample, clipped, write_files};
 use crate::scenario::Scenario;
@@ -18,6 +19,7 @@ pub struct RunReports<'a> {
 impl<'a> RunReports<'a> {
     /// Writes reports at once, so that a kill leaves no earlier verdict and a bad folder costs no run.
     pub fn begin(folder: Option<&'a Path>) -> Result<Self, Failure> {
+        folder.into_iter().try_for_each(check_is_folder)?;
         if let Some(folder) = folder.filter(|it| it.join("campaign.json").exists()) {
             let cause = "holds a campaign, whose reports would be lost; give another --out";
             return Err(Failure::BadInput(format!("`{}` {cause}", folder.display())));
@@ -68,7 +70,6 @@ impl<'a> RunReports<'a> {
         let events = self.events.iter().cloned().chain([Event::Progress(self.totals)]).chain(last);
         let report = Report::new("run", events);
         let written = std::fs::create_dir_all(folder).and_then(|()| write_files(&report, folder));
-        let folder = folder.display();
-        written.map_err(|error| Failure::CannotRun(format!("cannot write to `{folder}`: {error}")))
+        written.map_err(|error| Failure::cannot_write(folder, &error))
     }
 }

@@ -154,7 +154,27 @@ fn an_artifact_converts_to_the_scenario_that_its_target_ran() {
     assert_eq!(cushake::Scenario::load(&out).unwrap(), cushake::fuzz::targets::decode(&bytes));
     assert!(cushake(["run", &out, "--driver", "sim", "--json"]).exits(0).json()["calls"] != 0);
 
+    assert_eq!(cushake(["convert", &artifact, "--json"]).exits(0).json()["verdict"], "pass");
     assert!(cushake(["convert", &out]).exits(2).stderr.contains("already"));
     cushake(["convert", &artifact, "-o", &artifact]).exits(2);
     assert_eq!(fs::read(&artifact).unwrap(), bytes);
+}
+
+#[test]
+fn out_is_never_taken_for_what_it_cannot_be() {
+    let scratch = Scratch::new();
+    scratch.scenario("a.json", "{'op':'sync'}");
+    let run = |line: &str| Ran::of(command(line.split(' ')).current_dir(scratch.path("")));
+    assert!(run("export a.json -o -").exits(0).stdout.contains("STEP(1, sync)"));
+    let refused = [
+        ("minimize a.json --driver sim -o -", "standard output"),
+        ("export a.json -o absent/a.c", "does not exist"),
+        ("run a.json --driver sim -o a.json", "takes a folder"),
+        ("merge . -o a.json", "takes a folder"),
+        ("example trace -o b.json", "takes a folder"),
+    ];
+    for (line, cause) in refused {
+        assert!(run(line).exits(2).stderr.contains(cause), "{line}");
+    }
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }
