@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use walkdir::WalkDir;
 
-use super::exit::Failure;
+use super::{Failure, example};
 use crate::driver::{Choice, Library, Target, find_library};
 use crate::execute::Extent;
 use crate::plan::Plan;
@@ -23,6 +23,11 @@ pub fn whole(text: &str) -> Result<u64, String> {
 /// The same, and at least 1.
 pub fn positive(text: &str) -> Result<u64, String> {
     whole(text).and_then(|n| if n == 0 { Err("it must be at least 1".to_owned()) } else { Ok(n) })
+}
+
+/// A GPU's ordinal.
+pub fn ordinal(text: &str) -> Result<u32, &'static str> {
+    text.parse().map_err(|_| "give one GPU's ordinal, from 0")
 }
 
 /// A time such as `2s` or `8h`, above zero and short enough to add to a clock.
@@ -42,14 +47,14 @@ pub struct DriverArgs {
     #[arg(long, default_value = "system")]
     pub driver: Choice,
     /// The GPU's ordinal
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = ordinal)]
     pub device: u32,
 }
 
 /// How workers run, whichever driver they load.
 #[derive(Args, Clone, Debug)]
 pub struct WorkerArgs {
-    /// Where the seeds that are not given start
+    /// Varies the fills that have no `seed` [default: 0]; in `fuzz`, the scenarios [default: random]
     #[arg(long, value_name = "N", value_parser = whole)]
     pub seed: Option<u64>,
     /// The time without progress after which a call is a hang
@@ -115,7 +120,7 @@ impl ExtentArgs {
 /// Overrides of parameters, and the reading of scenarios under them.
 #[derive(Args, Clone, Debug)]
 pub struct SetArgs {
-    /// Override a parameter
+    /// Override one of the scenario's `params`; give it once for each
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub set: Vec<(String, String)>,
 }
@@ -128,7 +133,7 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 impl SetArgs {
     /// Reads one file, which is then known to be well-formed.
     pub fn load(&self, file: &Path) -> Result<Scenario, Failure> {
-        let mut scenarios = [Scenario::load(file)?];
+        let mut scenarios = [load(file)?];
         self.apply(&mut scenarios)?;
         let [scenario] = scenarios;
         Ok(scenario)
@@ -140,7 +145,7 @@ impl SetArgs {
         for path in paths {
             let files = if path.is_dir() { scenario_files(path)? } else { vec![path.clone()] };
             for file in files {
-                scenarios.push(Scenario::load(file)?);
+                scenarios.push(load(&file)?);
             }
         }
         self.apply(&mut scenarios)?;
@@ -163,6 +168,17 @@ impl SetArgs {
     }
 }
 
+/// Reads a scenario. The manual names the examples by their paths, which exist only in a checkout.
+fn load(file: &Path) -> Result<Scenario, Failure> {
+    if !file.exists() && example::is_built_in(file) {
+        return Err(Failure::BadInput(format!(
+            "there is no file `{}`; `cushake example --out scenarios` writes the built-in one",
+            file.display()
+        )));
+    }
+    Ok(Scenario::load(file)?)
+}
+
 /// Checks that an `--out DIR` is a folder, if it is anything yet.
 pub fn check_is_folder(out: &Path) -> Result<(), Failure> {
     if out.exists() && !out.is_dir() {
@@ -182,6 +198,13 @@ fn scenario_files(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_visible) {
         let path = entry.map_err(|error| Failure::BadInput(error.to_string()))?.into_path();
+        if is_campaign_record(&path) {
+            return Err(Failure::BadInput(format!(
+                "`{}` is a campaign's record and no scenario; give the campaign's corpus/, or its \
+                 findings/*/shortest.json",
+                path.display()
+            )));
+        }
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         if (extension == "json" || extension == "jsonc") && !path.is_dir() {
             files.push(path);
@@ -194,4 +217,9 @@ fn scenario_files(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
         )));
     }
     Ok(files)
+}
+
+fn is_campaign_record(path: &Path) -> bool {
+    let is = |name: &str, sibling| path.ends_with(name) && path.with_file_name(sibling).exists();
+    is("campaign.json", "report.html") || is("finding.json", "original.json")
 }

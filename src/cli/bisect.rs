@@ -33,7 +33,7 @@ pub struct BisectArgs {
     /// Releases that you install one by one, as it asks for them
     #[arg(long, value_name = "A,B,…", value_delimiter = ',', requires = "state")]
     versions: Vec<String>,
-    /// Keeps the search, so that the same command resumes it after a kill or a reboot
+    /// Keep the search here, so that the same command resumes it after a kill or a reboot
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// Leave a version out
@@ -45,13 +45,13 @@ pub struct BisectArgs {
     /// The probability that the whole answer is right
     #[arg(long, value_name = "P", default_value = "0.99", value_parser = probability)]
     confidence: f64,
-    /// Count only this failure as bad [default: that of the failing end]
+    /// Count only this failure as bad [default: that of the newest version, or else the oldest]
     #[arg(long)]
     signature: Option<String>,
-    /// The fewest executions in a worker, and all that an end gets to fail in unless --duration is given
+    /// The fewest executions in a worker. Without --duration, the oldest and the newest version each get just these to fail in
     #[arg(long, value_name = "N", value_parser = positive)]
     times: Option<u64>,
-    /// How long each end gets to fail in
+    /// How long the oldest and the newest version each get to fail in [default: 4s, and up to 60s until 700 executions have passed]
     #[arg(long, value_name = "D", value_parser = duration)]
     duration: Option<Duration>,
     #[command(flatten)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::args::{ExtentArgs, SetArgs, WorkerArgs};
+use super::args::{ExtentArgs, SetArgs, WorkerArgs, ordinal};
 use super::output::{print_report, warn};
 use super::versions::{OnVersion, VersionsArgs};
 use super::{Exit, Failure, device_fault};
@@ -20,13 +20,13 @@ pub struct DiffArgs {
     /// Scenario files, or folders of them
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
-    /// A driver to compare, spelt as for `run`; give two or more
+    /// A driver to compare, spelt as for `run`; give two or more. With folders of cuFFT or cuDNN, the one driver that they run on
     #[arg(long, value_parser = |text: &str| text.parse().map(|choice: Choice| (text.to_owned(), choice)))]
     driver: Vec<(String, Choice)>,
     #[command(flatten)]
     versions: VersionsArgs,
     /// The GPU's ordinal
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = ordinal)]
     device: u32,
     #[command(flatten)]
     extent: ExtentArgs,

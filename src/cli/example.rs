@@ -64,6 +64,11 @@ pub fn example(args: &ExampleArgs, json: bool) -> Result<Exit, Failure> {
     Ok(Exit::DONE)
 }
 
+/// Whether `path` names an example.
+pub fn is_built_in(path: &Path) -> bool {
+    path.to_str().is_some_and(|path| find(&examples(&SCENARIOS), path).is_ok())
+}
+
 /// Finds an example by its name, its path in the repository, or the last part of either.
 fn find<'a>(all: &'a [Example], asked: &str) -> Result<&'a Example, Failure> {
     let name = asked.trim_start_matches("scenarios/").trim_end_matches(".json");

@@ -23,7 +23,7 @@ pub struct ExportArgs {
     /// Executions that the program makes [default: the scenario's `executions`, or 1]
     #[arg(long, value_name = "N", value_parser = positive)]
     times: Option<u64>,
-    /// Where the seeds that are not given start
+    /// Varies the fills that have no `seed`
     #[arg(long, value_name = "N", default_value = "0", value_parser = whole)]
     seed: u64,
     /// The time without progress after which the program takes a call as a hang

@@ -17,6 +17,7 @@ pub fn faults(json: bool) -> Result<Exit, Failure> {
         return Ok(Exit::DONE);
     }
     print("These faults are planted in the simulator; none is a claim about a real driver.\n");
+    print("`cushake example --out scenarios` writes the scenarios that show them.\n");
     for fault in FAULTS {
         let name = console::style(fault.name).bold();
         let command = format!("cushake run {} --driver sim:{}", fault.scenario, fault.name);

@@ -30,14 +30,21 @@ use clap::{Parser, Subcommand};
 
 use exit::{Exit, Failure};
 
+const FIRST_STEPS: &str = "To try it with no GPU:
+  cushake example --out scenarios
+  cushake run scenarios/convolve-after-free.json --driver sim";
+
+/// Puts a flag after each command's own in the help, and before `--help`.
+const LAST: usize = 998;
+
 /// Fuzzing and stress tests for CUDA: is it my code, my machine, or the driver?
 #[derive(Parser)]
-#[command(name = "cushake", version, after_help = exit::HELP)]
+#[command(name = "cushake", version, after_help = format!("{FIRST_STEPS}\n\n{}", exit::HELP))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Print one JSON object on standard output
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = LAST)]
     json: bool,
 }
 

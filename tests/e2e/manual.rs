@@ -178,3 +178,30 @@ fn out_is_never_taken_for_what_it_cannot_be() {
     }
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_likely_slip_is_answered_with_what_was_meant() {
+    let scratch = Scratch::new();
+    for file in
+        ["campaign.json", "report.html", "findings/a/finding.json", "findings/a/original.json"]
+    {
+        scratch.file(&format!("night/{file}"), "{}");
+    }
+    let slips = [
+        ("shrink a.json", "cushake minimize"),
+        ("a.json", "cushake run"),
+        ("run a.json --sim", "--driver sim"),
+        ("run a.json --executions 3", "--times N"),
+        ("fuzz --times 3", "--executions N"),
+        ("export a.json --driver sim", "needs no driver"),
+        ("doctor 30", "--explain"),
+        ("run a.json --device all", "one GPU's ordinal"),
+        ("check scenarios/module-reload.json", "cushake example --out"),
+        ("check night", "shortest.json"),
+        ("check night/findings", "shortest.json"),
+    ];
+    for (line, advice) in slips {
+        let said = Ran::of(command(line.split(' ')).current_dir(scratch.path(""))).exits(2).stderr;
+        assert!(said.contains(advice) && !said.contains("similar"), "{line}: {said}");
+    }
+}
