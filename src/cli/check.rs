@@ -5,14 +5,15 @@ use std::time::Instant;
 
 use clap::Args;
 use console::style;
+use serde::Serialize;
 
 use super::args::{BudgetArgs, SetArgs};
-use super::output::{print, print_json};
+use super::output::{label, print, print_json, tally};
 use super::{Exit, Failure};
 use crate::model::{Audit, audit};
 use crate::plan::Plan;
 use crate::report::{FindingText, Summary, Verdict};
-use crate::scenario::{Problem, walk};
+use crate::scenario::{Problem, Scenario, walk};
 use crate::text::{counted, printable};
 
 #[derive(Args, Debug)]
@@ -26,51 +27,74 @@ pub struct CheckArgs {
     budget: BudgetArgs,
 }
 
+#[derive(Serialize)]
+struct Row {
+    scenario: String,
+    verdict: Verdict,
+    steps: u64,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    #[serde(flatten)]
+    summary: Summary,
+    scenarios: Vec<Row>,
+}
+
 pub fn check(args: &CheckArgs, json: bool) -> Result<Exit, Failure> {
-    let (started, mut summary) = (Instant::now(), Summary::default());
+    let (started, mut report) = (Instant::now(), Report::default());
     for scenario in args.set.load_all(&args.paths)? {
-        let text = match audit(&Plan::new(&scenario)?, args.budget.memory) {
-            Audit::Valid => {
-                let (file, steps) = (
-                    scenario.path().unwrap_or("".as_ref()).to_string_lossy(),
-                    scenario.step_count() as u64,
-                );
-                format!(
-                    "{} {}  ({})",
-                    style("  VALID").green().bold(),
-                    printable(&file),
-                    counted(steps, "step")
-                )
-            }
-            Audit::Flawed(mut finding) => {
-                finding.locate(&scenario);
-                let text = FindingText::for_terminal(&finding).to_string();
-                summary.findings.push(*finding);
-                text
-            }
-            Audit::Undecided { step, why } => {
-                let at = walk(&scenario.steps)
-                    .nth(step as usize)
-                    .map(|step| step.at)
-                    .unwrap_or_default();
-                let error =
-                    scenario.error(Problem::new(at, format!("cannot check this scenario: {why}")));
-                summary.error = Some(error.cause().to_owned());
-                format!("{}: {}", style("error").red().bold(), summary.input.insert(error))
-            }
-        };
+        let text = report.add(&scenario, audit(&Plan::new(&scenario)?, args.budget.memory));
         if !json {
             print(format_args!("{text}\n"));
         }
     }
-    summary.seconds = started.elapsed().as_secs_f64();
-    summary.verdict = match (summary.findings.is_empty(), &summary.error) {
-        (false, _) => Verdict::Fail,
-        (_, Some(_)) => Verdict::Error,
-        _ => Verdict::Pass,
+    let total = |verdict| report.scenarios.iter().filter(|row| row.verdict == verdict).count();
+    let [valid, flawed, undecided] =
+        [Verdict::Pass, Verdict::Fail, Verdict::Error].map(|verdict| total(verdict) as u64);
+    report.summary.seconds = started.elapsed().as_secs_f64();
+    report.summary.verdict = match (flawed, undecided) {
+        (0, 0) => Verdict::Pass,
+        (0, _) => Verdict::Error,
+        _ => Verdict::Fail,
     };
     if json {
-        print_json(&summary);
+        print_json(&report);
+    } else if report.scenarios.len() > 1 {
+        let counts = [(valid, "valid"), (flawed, "flawed"), (undecided, "could not be checked")];
+        print(tally(&counts) + "\n");
     }
-    Ok(summary.verdict.into())
+    Ok(report.summary.verdict.into())
+}
+
+impl Report {
+    /// Records the audit of a scenario, and gives it as text.
+    fn add(&mut self, scenario: &Scenario, audit: Audit) -> String {
+        let (name, steps) = (label(scenario), scenario.step_count() as u64);
+        let (verdict, text) = match audit {
+            Audit::Valid => {
+                let word = style("  VALID").green().bold();
+                (
+                    Verdict::Pass,
+                    format!("{word} {}  ({})", printable(&name), counted(steps, "step")),
+                )
+            }
+            Audit::Flawed(mut finding) => {
+                finding.locate(scenario);
+                let text = FindingText::for_terminal(&finding).to_string();
+                self.summary.findings.push(*finding);
+                (Verdict::Fail, text)
+            }
+            Audit::Undecided { step, why } => {
+                let at = walk(&scenario.steps).nth(step as usize).map(|step| step.at);
+                let cause = format!("cannot check this scenario: {why}");
+                let error = scenario.error(Problem::new(at.unwrap_or_default(), cause));
+                self.summary.error = Some(error.cause().to_owned());
+                let error = self.summary.input.insert(error);
+                (Verdict::Error, format!("{}: {error}", style("error").red().bold()))
+            }
+        };
+        self.scenarios.push(Row { scenario: name, verdict, steps });
+        text
+    }
 }

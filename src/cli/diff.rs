@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::args::{ExtentArgs, SetArgs, WorkerArgs, ordinal};
-use super::output::{print_report, warn};
+use super::output::{label, print_report, warn};
 use super::versions::{OnVersion, VersionsArgs};
 use super::{Exit, Failure, device_fault};
 use crate::diff::{Answer, Panel, Report};
@@ -43,7 +43,7 @@ pub fn run(args: &DiffArgs, json: bool) -> Result<Exit, Failure> {
     let panel = Panel { drivers: &drivers, allow_device_faults: args.worker.allow_device_faults };
     let (mut report, bar) = (Report::new(names), progress_bar(Some(scenarios.len() as u64)));
     for scenario in bar.wrap_iter(scenarios.iter()) {
-        let name = scenario.path().map(|path| path.display().to_string()).unwrap_or_default();
+        let name = label(scenario);
         bar.set_message(printable(&name).into_owned());
         let comparison = panel.compare(scenario, args.extent.extent(scenario))?;
         report.add(name, &comparison);

@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::exit::{Exit, Failure};
 use crate::execute::RunError;
 use crate::report::Summary;
-use crate::text::printable;
+use crate::scenario::Scenario;
+use crate::text::{count, printable};
 
 static IS_OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 
@@ -69,4 +70,15 @@ pub fn failure(failure: &Failure, json: bool) -> Exit {
         print_json(&summary);
     }
     failure.exit()
+}
+
+/// A scenario's name in a report: its path, as it was given.
+pub fn label(scenario: &Scenario) -> String {
+    scenario.path().map_or_else(String::new, |path| path.display().to_string())
+}
+
+/// `3 passed, 1 failed`, without the counts that are zero.
+pub fn tally(counts: &[(u64, &str)]) -> String {
+    let parts = counts.iter().filter(|(n, _)| *n > 0);
+    Vec::from_iter(parts.map(|(n, what)| format!("{} {what}", count(*n)))).join(", ")
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::args::{DriverArgs, ExtentArgs, SetArgs, WorkerArgs};
 use super::next::{next_command, replay_command};
-use super::output::{print, print_json, warn};
+use super::output::{label, print, print_json, tally, warn};
 use super::run_reports::RunReports;
 use super::{Exit, Failure, device_fault};
 use crate::execute::{Extent, Outcome, RunError};
@@ -43,12 +43,21 @@ pub struct RunArgs {
     pub git_bisect: bool,
 }
 
+/// A [`Verdict`], or none.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Fate {
+    Pass,
+    Fail,
+    Error,
+    Skipped,
+}
+
 /// What became of one scenario.
 #[derive(Debug, Serialize)]
 struct Row {
-    file: String,
-    /// `pass`, `fail`, `error`, or `skipped`.
-    verdict: &'static str,
+    scenario: String,
+    verdict: Fate,
     executions: u64,
     calls: u64,
     seconds: f64,
@@ -63,15 +72,11 @@ struct Report {
     scenarios: Vec<Row>,
 }
 
-fn label(scenario: &Scenario) -> String {
-    scenario.path().map_or_else(String::new, |path| path.display().to_string())
-}
-
 impl Row {
-    fn new(scenario: &Scenario, verdict: &'static str, outcome: &Outcome) -> Self {
+    fn new(scenario: &Scenario, verdict: Fate, outcome: &Outcome) -> Self {
         let &Outcome { executions, calls, seconds, checked_bytes, .. } = outcome;
         Self {
-            file: label(scenario),
+            scenario: label(scenario),
             verdict,
             executions,
             calls,
@@ -81,16 +86,16 @@ impl Row {
         }
     }
 
-    fn without_run(scenario: &Scenario, verdict: &'static str, why: String) -> Self {
+    fn without_run(scenario: &Scenario, verdict: Fate, why: String) -> Self {
         Self { notes: vec![why], ..Self::new(scenario, verdict, &Outcome::default()) }
     }
 
     fn print(&self) {
-        let word = style(format!("{:>7}", self.verdict.to_uppercase())).bold();
         let word = match self.verdict {
-            "pass" => word.green(),
-            "skipped" => word.yellow(),
-            _ => word.red(),
+            Fate::Pass => style("   PASS").green(),
+            Fate::Fail => style("   FAIL").red(),
+            Fate::Error => style("  ERROR").red(),
+            Fate::Skipped => style("SKIPPED").yellow(),
         };
         let mut facts = vec![counted(self.executions, "execution"), counted(self.calls, "call")];
         facts.extend(
@@ -102,7 +107,7 @@ impl Row {
         }));
         let facts =
             if self.executions == 0 { String::new() } else { format!("  ({})", facts.join(", ")) };
-        print(format_args!("{word} {}{facts}\n", printable(&self.file)));
+        print(format_args!("{} {}{facts}\n", word.bold(), printable(&self.scenario)));
         self.notes.iter().for_each(|note| print(format_args!("{:7} {}\n", "", printable(note))));
     }
 }
@@ -123,7 +128,7 @@ pub fn run(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
             None => {
                 let why = format!("not run: {}", halted.unwrap_or_default());
                 files.skipped(label(scenario), why.clone());
-                (Row::without_run(scenario, "skipped", why), None)
+                (Row::without_run(scenario, Fate::Skipped, why), None)
             }
             Some(Ok(outcome)) => {
                 halted = reason_to_halt(&outcome, scenario, &options);
@@ -162,10 +167,10 @@ pub fn run(args: &RunArgs, json: bool) -> Result<Exit, Failure> {
 
 fn row_of(scenario: &Scenario, outcome: &Outcome) -> Row {
     let verdict = match Verdict::of(outcome) {
-        Verdict::Pass if outcome.executions == 0 => "skipped",
-        Verdict::Pass => "pass",
-        Verdict::Fail => "fail",
-        Verdict::Error => "error",
+        Verdict::Pass if outcome.executions == 0 => Fate::Skipped,
+        Verdict::Pass => Fate::Pass,
+        Verdict::Fail => Fate::Fail,
+        Verdict::Error => Fate::Error,
     };
     let mut row = Row::new(scenario, verdict, outcome);
     row.notes
@@ -224,14 +229,19 @@ impl Report {
         if !is_skipped {
             self.summary.error.get_or_insert_with(|| format!("{}: {error}", label(scenario)));
         }
-        Row::without_run(scenario, if is_skipped { "skipped" } else { "error" }, error.to_string())
+        Row::without_run(
+            scenario,
+            if is_skipped { Fate::Skipped } else { Fate::Error },
+            error.to_string(),
+        )
     }
 
     /// A finding outranks a scenario that could not run, and running nothing is never a pass.
     fn finish(mut self, json: bool) -> Exit {
-        let tally =
+        let total =
             |verdict| self.scenarios.iter().filter(|row| row.verdict == verdict).count() as u64;
-        let [passed, failed, errors, skipped] = ["pass", "fail", "error", "skipped"].map(tally);
+        let [passed, failed, errors, skipped] =
+            [Fate::Pass, Fate::Fail, Fate::Error, Fate::Skipped].map(total);
         self.summary.verdict = match self.summary.verdict {
             Verdict::Pass if errors > 0 || passed == 0 => Verdict::Error,
             verdict => verdict,
@@ -244,18 +254,13 @@ impl Report {
             .as_ref()
             .filter(|driver| driver.simulated || driver.library.is_some())
         {
-            let parts = [
+            let parts = tally(&[
                 (passed, "passed"),
                 (failed, "failed"),
                 (errors, "could not run"),
                 (skipped, "skipped"),
-            ];
-            let parts: Vec<_> = parts
-                .iter()
-                .filter(|(n, _)| *n > 0)
-                .map(|(n, what)| format!("{} {what}", count(*n)))
-                .collect();
-            print(format_args!("{} on {}\n", parts.join(", "), printable(&driver.to_string())));
+            ]);
+            print(format_args!("{parts} on {}\n", printable(&driver.to_string())));
         }
         self.summary.verdict.into()
     }

@@ -74,3 +74,18 @@ fn threads_that_meet_a_billion_times_are_followed_to_the_end() {
     let finding = check(&steps("{'op':'free','id':'a'}")).exits(1).finding("misuse", "scenario");
     assert_eq!(finding["signature"], "misuse:race");
 }
+
+#[test]
+fn each_file_has_a_row_under_the_name_that_run_and_diff_give_it() {
+    let (valid, flawed) = ("scenarios/trace.json", "scenarios/convolve-after-free.json");
+    let text = cushake(["check", valid, flawed]).exits(1).stdout;
+    assert!(text.ends_with("\n1 valid, 1 flawed\n"), "{text}");
+    let rows = cushake(["check", valid, flawed, "--json"]).exits(1).json()["scenarios"].clone();
+    assert_eq!(json!([rows[0]["verdict"], rows[1]["verdict"]]), json!(["pass", "fail"]));
+    for words in
+        [&["check"][..], &["run", "--driver=sim"], &["diff", "--driver=sim", "--driver=sim"]]
+    {
+        let report = cushake(words.iter().chain(&[valid, "--json"])).exits(0).json();
+        assert_eq!(report["scenarios"][0]["scenario"], valid, "{words:?}");
+    }
+}
