@@ -1,6 +1,6 @@
 //! `cushake merge`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
@@ -24,6 +24,18 @@ pub struct MergeArgs {
 
 pub fn merge(MergeArgs { folders, out, accept }: MergeArgs, json: bool) -> Result<Exit, Failure> {
     check_is_folder(&out)?;
+    check_corpus_is_ours(&out)?;
     let outcome = crate::campaign::merge(&folders, &out, accept.as_deref(), warn)?;
     Ok(conclude(outcome, &out, json))
+}
+
+/// A merge distils the corpus in `out`, which deletes files. One that was killed has left its lock.
+fn check_corpus_is_ours(out: &Path) -> Result<(), Failure> {
+    let has = |name| out.join(name).exists();
+    if has("corpus") && !has("campaign.json") && !has(".lock") {
+        let cause =
+            "has a corpus/ that no merge made, and that would be replaced; give another --out";
+        return Err(Failure::BadInput(format!("`{}` {cause}", out.display())));
+    }
+    Ok(())
 }

@@ -164,6 +164,7 @@ fn an_artifact_converts_to_the_scenario_that_its_target_ran() {
 fn out_is_never_taken_for_what_it_cannot_be() {
     let scratch = Scratch::new();
     scratch.scenario("a.json", "{'op':'sync'}");
+    scratch.scenario("corpus/mine.json", "{'op':'sync'}");
     let run = |line: &str| Ran::of(command(line.split(' ')).current_dir(scratch.path("")));
     assert!(run("export a.json -o -").exits(0).stdout.contains("STEP(1, sync)"));
     let refused = [
@@ -171,12 +172,13 @@ fn out_is_never_taken_for_what_it_cannot_be() {
         ("export a.json -o absent/a.c", "does not exist"),
         ("run a.json --driver sim -o a.json", "takes a folder"),
         ("merge . -o a.json", "takes a folder"),
+        ("merge night -o .", "would be replaced"),
         ("example trace -o b.json", "takes a folder"),
     ];
     for (line, cause) in refused {
         assert!(run(line).exits(2).stderr.contains(cause), "{line}");
     }
-    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2);
 }
 
 #[test]
