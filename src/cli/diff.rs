@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::args::{ExtentArgs, SetArgs, WorkerArgs};
-use super::output::{print_report, warn};
+use super::args::{ExtentArgs, SetArgs, WorkerArgs, ordinal};
+use super::output::{label, print_report, warn};
 use super::versions::{OnVersion, VersionsArgs};
 use super::{Exit, Failure, device_fault};
 use crate::diff::{Answer, Panel, Report};
@@ -20,13 +20,13 @@ pub struct DiffArgs {
     /// Scenario files, or folders of them
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
-    /// A driver to compare, spelt as for `run`; give two or more
+    /// A driver to compare, spelt as for `run`; give two or more. With folders of cuFFT or cuDNN, the one driver that they run on
     #[arg(long, value_parser = |text: &str| text.parse().map(|choice: Choice| (text.to_owned(), choice)))]
     driver: Vec<(String, Choice)>,
     #[command(flatten)]
     versions: VersionsArgs,
     /// The GPU's ordinal
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = ordinal)]
     device: u32,
     #[command(flatten)]
     extent: ExtentArgs,
@@ -43,7 +43,7 @@ pub fn run(args: &DiffArgs, json: bool) -> Result<Exit, Failure> {
     let panel = Panel { drivers: &drivers, allow_device_faults: args.worker.allow_device_faults };
     let (mut report, bar) = (Report::new(names), progress_bar(Some(scenarios.len() as u64)));
     for scenario in bar.wrap_iter(scenarios.iter()) {
-        let name = scenario.path().map(|path| path.display().to_string()).unwrap_or_default();
+        let name = label(scenario);
         bar.set_message(printable(&name).into_owned());
         let comparison = panel.compare(scenario, args.extent.extent(scenario))?;
         report.add(name, &comparison);

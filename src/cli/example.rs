@@ -7,6 +7,7 @@ use clap::Args;
 use include_dir::{Dir, File, include_dir};
 use serde_json::json;
 
+use super::args::check_is_folder;
 use super::output::{print, print_json, warn};
 use super::{Exit, Failure};
 use crate::scenario::{Scenario, Value, walk};
@@ -63,6 +64,11 @@ pub fn example(args: &ExampleArgs, json: bool) -> Result<Exit, Failure> {
     Ok(Exit::DONE)
 }
 
+/// Whether `path` names an example.
+pub fn is_built_in(path: &Path) -> bool {
+    path.to_str().is_some_and(|path| find(&examples(&SCENARIOS), path).is_ok())
+}
+
 /// Finds an example by its name, its path in the repository, or the last part of either.
 fn find<'a>(all: &'a [Example], asked: &str) -> Result<&'a Example, Failure> {
     let name = asked.trim_start_matches("scenarios/").trim_end_matches(".json");
@@ -101,12 +107,17 @@ fn show(example: &Example) {
 }
 
 fn write(chosen: &[Example], folder: &Path, json: bool) -> Result<(), Failure> {
+    check_is_folder(folder)?;
+    if folder.extension().is_some_and(|extension| extension == "json") && !folder.is_dir() {
+        let cause = "--out takes a folder; for one file, use `cushake example NAME > FILE`";
+        return Err(Failure::BadInput(cause.to_owned()));
+    }
     let (mut written, mut kept) = (Vec::new(), Vec::new());
     for file in chosen.iter().flat_map(|example| example.modules().chain([example.file])) {
         let path = folder.join(file.path());
         let shown = path.display().to_string();
-        let is_new = create(&path, file.contents())
-            .map_err(|error| Failure::CannotRun(format!("cannot write `{shown}`: {error}")))?;
+        let is_new =
+            create(&path, file.contents()).map_err(|error| Failure::cannot_write(&path, &error))?;
         if is_new {
             written.push(shown);
         } else if !std::fs::read(&path).is_ok_and(|existing| existing == file.contents()) {

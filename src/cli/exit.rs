@@ -1,8 +1,11 @@
 //! Exit statuses, and the errors that end a command.
 
+use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::execute::RunError;
+use crate::report::Verdict;
 use crate::scenario::ScenarioError;
 
 pub const HELP: &str = "Exit status: 0 passed or did its job; 1 a finding, a difference, or nothing to shrink \
@@ -18,6 +21,21 @@ impl Exit {
     pub const FOUND: Self = Self(1);
     pub const BAD_INPUT: Self = Self(2);
     pub const CANNOT_RUN: Self = Self(3);
+
+    /// For `git bisect run`, which skips a commit on 125 and would call it bad on 2 or 3.
+    pub fn for_git_bisect(self) -> Self {
+        if matches!(self, Self::DONE | Self::FOUND) { self } else { Self(125) }
+    }
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::DONE,
+            Verdict::Fail => Self::FOUND,
+            Verdict::Error => Self::CANNOT_RUN,
+        }
+    }
 }
 
 impl From<Exit> for ExitCode {
@@ -45,6 +63,10 @@ impl From<ScenarioError> for Failure {
 }
 
 impl Failure {
+    pub fn cannot_write(path: &Path, error: &io::Error) -> Self {
+        Self::CannotRun(format!("cannot write `{}`: {error}", path.display()))
+    }
+
     pub fn exit(&self) -> Exit {
         match self {
             Self::BadInput(_) | Self::Run(RunError::Invalid(_)) => Exit::BAD_INPUT,

@@ -17,9 +17,11 @@ mod live;
 mod merge;
 mod minimize;
 mod next;
+mod out_file;
 mod output;
 mod run;
 mod run_reports;
+mod usage;
 mod versions;
 
 use std::process::ExitCode;
@@ -28,14 +30,21 @@ use clap::{Parser, Subcommand};
 
 use exit::{Exit, Failure};
 
+const FIRST_STEPS: &str = "To try it with no GPU:
+  cushake example --out scenarios
+  cushake run scenarios/convolve-after-free.json --driver sim";
+
+/// Puts a flag after each command's own in the help, and before `--help`.
+const LAST: usize = 998;
+
 /// Fuzzing and stress tests for CUDA: is it my code, my machine, or the driver?
 #[derive(Parser)]
-#[command(name = "cushake", version, after_help = exit::HELP)]
+#[command(name = "cushake", version, after_help = format!("{FIRST_STEPS}\n\n{}", exit::HELP))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Print one JSON object on standard output
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = LAST)]
     json: bool,
 }
 
@@ -75,9 +84,19 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, json } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return output::usage_error(&error),
+        Err(error) => return usage::report(error).into(),
     };
-    let result = match command {
+    let is_for_git = matches!(&command, Command::Run(args) if args.git_bisect);
+    let exit = match dispatch(command, json) {
+        Err(failure) => output::failure(&failure, json),
+        Ok(_) if output::is_lost() => Exit::CANNOT_RUN,
+        Ok(exit) => exit,
+    };
+    if is_for_git { exit.for_git_bisect() } else { exit }.into()
+}
+
+fn dispatch(command: Command, json: bool) -> Result<Exit, Failure> {
+    match command {
         Command::Run(args) => run::run(&args, json),
         Command::Check(args) => check::check(&args, json),
         Command::Minimize(args) => minimize::run(&args, json),
@@ -92,6 +111,5 @@ pub fn main() -> ExitCode {
         Command::Schema => listing::schema(),
         Command::Faults => listing::faults(json),
         Command::Completions { shell } => listing::completions(shell),
-    };
-    result.unwrap_or_else(|failure| output::failure(&failure, json)).into()
+    }
 }

@@ -154,7 +154,56 @@ fn an_artifact_converts_to_the_scenario_that_its_target_ran() {
     assert_eq!(cushake::Scenario::load(&out).unwrap(), cushake::fuzz::targets::decode(&bytes));
     assert!(cushake(["run", &out, "--driver", "sim", "--json"]).exits(0).json()["calls"] != 0);
 
+    assert_eq!(cushake(["convert", &artifact, "--json"]).exits(0).json()["verdict"], "pass");
     assert!(cushake(["convert", &out]).exits(2).stderr.contains("already"));
     cushake(["convert", &artifact, "-o", &artifact]).exits(2);
     assert_eq!(fs::read(&artifact).unwrap(), bytes);
+}
+
+#[test]
+fn out_is_never_taken_for_what_it_cannot_be() {
+    let scratch = Scratch::new();
+    scratch.scenario("a.json", "{'op':'sync'}");
+    scratch.scenario("corpus/mine.json", "{'op':'sync'}");
+    let run = |line: &str| Ran::of(command(line.split(' ')).current_dir(scratch.path("")));
+    assert!(run("export a.json -o -").exits(0).stdout.contains("STEP(1, sync)"));
+    let refused = [
+        ("minimize a.json --driver sim -o -", "standard output"),
+        ("export a.json -o absent/a.c", "does not exist"),
+        ("run a.json --driver sim -o a.json", "takes a folder"),
+        ("merge . -o a.json", "takes a folder"),
+        ("merge night -o .", "would be replaced"),
+        ("example trace -o b.json", "takes a folder"),
+    ];
+    for (line, cause) in refused {
+        assert!(run(line).exits(2).stderr.contains(cause), "{line}");
+    }
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2);
+}
+
+#[test]
+fn a_likely_slip_is_answered_with_what_was_meant() {
+    let scratch = Scratch::new();
+    for file in
+        ["campaign.json", "report.html", "findings/a/finding.json", "findings/a/original.json"]
+    {
+        scratch.file(&format!("night/{file}"), "{}");
+    }
+    let slips = [
+        ("shrink a.json", "cushake minimize"),
+        ("a.json", "cushake run"),
+        ("run a.json --sim", "--driver sim"),
+        ("run a.json --executions 3", "--times N"),
+        ("fuzz --times 3", "--executions N"),
+        ("export a.json --driver sim", "needs no driver"),
+        ("doctor 30", "--explain"),
+        ("run a.json --device all", "one GPU's ordinal"),
+        ("check scenarios/module-reload.json", "cushake example --out"),
+        ("check night", "shortest.json"),
+        ("check night/findings", "shortest.json"),
+    ];
+    for (line, advice) in slips {
+        let said = Ran::of(command(line.split(' ')).current_dir(scratch.path(""))).exits(2).stderr;
+        assert!(said.contains(advice) && !said.contains("similar"), "{line}: {said}");
+    }
 }
