@@ -58,7 +58,7 @@ fn shrink((fault, steps, number): (&str, u64, &str), length: usize, seed: u64) -
     let result = std::fs::read_to_string(&out).unwrap_or_default();
     let has_number =
         number.is_empty() || result.split(|c: char| !c.is_ascii_digit()).any(|word| word == number);
-    let is_short = report["steps_after"].as_u64().is_some_and(|after| after <= steps);
+    let is_short = report["shortest_steps"].as_u64().is_some_and(|after| after <= steps);
     let is_shortest = has_number && is_short && report["confirmed"] == true;
     if !is_shortest {
         eprintln!("{fault} among {length} steps, seed {seed}: {}\n{result}", report["error"]);
@@ -81,8 +81,8 @@ fn main() -> ExitCode {
         println!(
             "| `{}` | {}, {} | {} | {} | {:.1}, {:.1} |",
             known.0,
-            short["steps_after"],
-            long["steps_after"],
+            short["shortest_steps"],
+            long["shortest_steps"],
             short["evaluations"],
             long["evaluations"],
             seconds(&short),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use cushake::driver::Entry::{self, *};
+use cushake::cuda::Entry::{self, *};
 use cushake::driver::{Choice, Driver, Target};
 use cushake::images::IMAGES;
 

@@ -9,7 +9,7 @@ use std::ffi::c_char;
 use std::sync::LazyLock;
 
 use cudarc::driver::sys;
-use cushake::driver::{Handle, Status};
+use cushake::cuda::{Handle, Status};
 use cushake::sim::{self, entries, extras};
 
 /// Tells cushake that this is no real GPU, through any layer over it.

@@ -34,3 +34,9 @@ fn replace(path: &Path, contents: &[u8], waits_for_disk: bool) -> io::Result<()>
     }
     file.persist(path).map(drop).map_err(|error| error.error)
 }
+
+/// FNV-1a, for what is stored: no crate's or compiler's hash promises to stay the same.
+pub fn lasting_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, step)
+}

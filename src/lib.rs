@@ -11,6 +11,7 @@ mod export;
 mod interrupt;
 mod kernel;
 mod minimize;
+mod model;
 mod oracle;
 mod plan;
 mod report;
@@ -31,6 +32,8 @@ pub use {
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod cuda;
+#[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]
 pub mod execute;
@@ -38,8 +41,6 @@ pub mod execute;
 pub mod fuzz;
 #[doc(hidden)]
 pub mod images;
-#[doc(hidden)]
-pub mod model;
 #[doc(hidden)]
 pub mod scenario;
 #[doc(hidden)]

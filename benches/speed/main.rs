@@ -19,7 +19,7 @@ use cushake::scenario::Scenario;
 use cushake::worker::{Options, Part};
 
 /// How often each side is measured, turn about.
-const TURNS: usize = 7;
+const TURNS: usize = 11;
 
 fn scenario(steps: &str) -> Scenario {
     format!(r#"{{"format": 1, "steps": [{}]}}"#, steps.replace('\'', "\""))
@@ -82,16 +82,16 @@ fn beside_plain_c(options: &Options) {
     build_plain(folder.path());
     let module = "{'op':'module_load','id':'m','image':'transpose','form':'cubin'},{'op':'module_unload','id':'m'}";
     let works = [
-        ("The 11-call trace", "trace", 10_000, trace(1024, false)),
-        ("The trace, checked", "trace", 10_000, trace(1024, true)),
+        ("The 11-call trace", "trace", 6000, trace(1024, false)),
+        ("The trace, checked", "trace", 6000, trace(1024, true)),
         ("Module load and unload", "module", 20_000, module.to_owned()),
         (
             "Allocate and free 4 KiB",
             "allocate",
-            150_000,
+            80_000,
             "{'op':'alloc','id':'a','bytes':4096},{'op':'free','id':'a'}".to_owned(),
         ),
-        ("8 million points, checked", "large", 30, trace(8_000_000, true)),
+        ("8 million points, checked", "large", 15, trace(8_000_000, true)),
     ];
     println!("| Work | C | cushake | Share of C's rate (least to most) |\n|---|---|---|---|");
     for (title, work, rounds, body) in works {
@@ -129,7 +129,7 @@ fn short_scenarios(options: &Options) {
     });
     let mut rate = || {
         let (started, mut scenarios) = (Instant::now(), 0);
-        while started.elapsed() < Duration::from_secs(1) {
+        while started.elapsed() < Duration::from_millis(900) {
             let batch = explorer.explore(u64::MAX).expect("it runs");
             assert_eq!(
                 batch.suspect.map(|suspect| (suspect.finding, suspect.scenario.to_string())),
@@ -139,7 +139,7 @@ fn short_scenarios(options: &Options) {
         }
         scenarios as f64 / started.elapsed().as_secs_f64()
     };
-    // The first second has the worker's start in it.
+    // The first turn has the worker's start in it.
     let [least, median, most] = spread((0..=TURNS).map(|_| rate()).skip(1).collect());
     println!("Generated short scenarios, checked: {median:.0} a second ({least:.0} to {most:.0})");
 }

@@ -9,7 +9,8 @@ use super::answer::{Change, Conclusion, Direction, Ending};
 use super::history::{History, Record, Run};
 use super::odds::{Odds, Standing};
 use super::settings::{Settings, Switching};
-use crate::driver::{DriverInfo, Library};
+use crate::cuda::Library;
+use crate::driver::DriverInfo;
 use crate::oracle::{Finding, Kind};
 use crate::report::{FindingText, Summary, Table, Verdict};
 use crate::text::{count, counted, printable};
@@ -32,7 +33,7 @@ pub struct Report {
     next: Option<String>,
     confidence: f64,
     /// The share of executions that failed, on the bad versions.
-    rate: Option<f64>,
+    failure_rate: Option<f64>,
     /// The workers that were started.
     evaluations: usize,
     versions: Vec<Row>,
@@ -238,7 +239,9 @@ impl Report {
                 _ => None,
             },
             confidence: settings.confidence,
-            rate: odds.as_ref().map(|odds| odds.failures as f64 / odds.executions.max(1) as f64),
+            failure_rate: odds
+                .as_ref()
+                .map(|odds| odds.failures as f64 / odds.executions.max(1) as f64),
             evaluations: history.runs().count(),
             versions: history.versions.iter().map(row).collect(),
             notes: swaps_drivers.then(|| LIBRARIES_ONLY.to_owned()).into_iter().collect(),
@@ -279,7 +282,7 @@ impl Display for Report {
             None => "no answer",
         };
         writeln!(f, "{}: {}", style(label).bold(), printable(&self.conclusion))?;
-        if let (Some(rate), Some(_)) = (self.rate, self.first.change) {
+        if let (Some(rate), Some(_)) = (self.failure_rate, self.first.change) {
             let often = match (1.0 / rate).round() as u64 {
                 _ if rate == 1.0 => "every execution".to_owned(),
                 ..=1 => "most executions".to_owned(),

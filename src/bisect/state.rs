@@ -34,10 +34,7 @@ impl Question {
     pub fn new(scenario: &Scenario, seed: u64, varies: String) -> Self {
         let modules = scenario.files.values().filter_map(|file| file.bytes.as_deref());
         let bytes = scenario.to_string().into_bytes().into_iter().chain(modules.flatten().copied());
-        // FNV-1a, since no crate's or compiler's hash promises to stay the same.
-        let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
+        let hash = crate::disk::lasting_hash(bytes);
         Self { scenario: format!("{hash:016x}"), seed, varies }
     }
 

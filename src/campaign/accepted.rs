@@ -19,7 +19,7 @@ struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with a `signature` and a `reason`")]
 struct Entry {
     signature: String,
     reason: String,
@@ -28,6 +28,11 @@ struct Entry {
 /// Reads the file, if one is given.
 pub fn read(path: Option<&Path>) -> Result<Accepted, Error> {
     let Some(path) = path else { return Ok(Accepted::new()) };
+    let is_list = std::fs::read(path).is_ok_and(|text| text.trim_ascii_start().starts_with(b"["));
+    if is_list {
+        let shape = r#"{"format": 1, "accepted": [{"signature": "...", "reason": "..."}]}"#;
+        return Err(Error::bad_input(path, format!("is a bare list; write {shape}")));
+    }
     let entries = stored::read::<File>(path)?.accepted.into_iter();
     let checked = entries.map(|Entry { signature, reason }| match reason.trim() {
         "" => Err(Error::bad_input(path, format!("gives no reason for accepting `{signature}`"))),

@@ -112,8 +112,10 @@ pub struct Night {
 
 impl Night {
     pub fn read(folder: &Path) -> Result<Self, Error> {
-        let no_campaign = "is no baseline: it has no campaign.json";
-        let ledger = Ledger::read(folder)?.ok_or_else(|| Error::bad_input(folder, no_campaign))?;
+        let ledger = Ledger::read(folder)?.ok_or_else(|| {
+            let advice = Ledger::advice_if_inside(folder, "give one of those, or their merge");
+            Error::bad_input(folder, format!("is no baseline: it has no campaign.json{advice}"))
+        })?;
         let earlier = ledger.campaigns.values().flat_map(|tally| &tally.latest.baseline);
         let mut untested = Baseline::join(earlier).all;
         untested.retain(|earlier| earlier.replayed.result == Replay::Untested);

@@ -74,6 +74,13 @@ pub struct Latest {
 }
 
 impl Ledger {
+    /// The end of a message about `folder`, which is no campaign, if folders inside it are.
+    pub fn advice_if_inside(folder: &Path, advice: &str) -> String {
+        let mut inside = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let has_some = inside.any(|entry| matches!(Self::read(&entry.path()), Ok(Some(_))));
+        if has_some { format!(", but folders inside it have; {advice}") } else { String::new() }
+    }
+
     pub fn new(merged: bool, campaigns: BTreeMap<String, Tally>) -> Self {
         Self { format: FORMAT, signature_version: SIGNATURE_VERSION, merged, campaigns }
     }

@@ -38,7 +38,8 @@ fn read_ledgers<'a>(
     // A shard that never started has no folder. Any further path is a slip of the user's.
     let cause = "is not a campaign's folder: it has no campaign.json";
     if let Some(path) = absent.get(joined.missing_shards().take(absent.len()).count()) {
-        return Err(Error::bad_input(path, cause));
+        let advice = Ledger::advice_if_inside(path, "give those");
+        return Err(Error::bad_input(path, format!("{cause}{advice}")));
     }
     absent.iter().for_each(|path| warn(Error::bad_input(path, cause).to_string()));
     Ok((joined, present))

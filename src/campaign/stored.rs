@@ -32,10 +32,9 @@ pub fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("stored data has only string keys") + "\n"
 }
 
-/// FNV-1a. Names on disk depend on it, so it cannot be a hasher that a crate may change.
+/// The hash by which files are named.
 pub fn hash(text: &str) -> u64 {
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+    crate::disk::lasting_hash(text.bytes())
 }
 
 /// A file name that reads like `signature`, and differs as `identity` does.

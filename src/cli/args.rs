@@ -7,7 +7,8 @@ use clap::Args;
 use walkdir::WalkDir;
 
 use super::{Failure, example};
-use crate::driver::{Choice, Library, Target, find_library};
+use crate::cuda::Library;
+use crate::driver::{Choice, Target, find_library};
 use crate::execute::Extent;
 use crate::plan::Plan;
 use crate::scenario::{Scenario, Unit, number};

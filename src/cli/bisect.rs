@@ -15,7 +15,7 @@ use crate::bisect::{
     Bench, Conclusion, Ending, History, Patience, Report, Settings, Switching, bisect,
     installed_release,
 };
-use crate::driver::Library;
+use crate::cuda::Library;
 use crate::driver::versions::{Version, release, release_order};
 use crate::execute::{Execute, Extent, Outcome, RunError};
 use crate::report::progress_bar;

@@ -24,7 +24,7 @@ struct Json<'a> {
     features: u64,
     #[serde(flatten)]
     details: &'a Details,
-    out: String,
+    output: String,
     drivers: &'a BTreeSet<DriverInfo>,
     problems: Vec<&'a String>,
     notes: &'a [String],
@@ -63,7 +63,7 @@ fn json<'a>(Outcome { report, driver, details }: &'a Outcome, out: &Path) -> Jso
         summary,
         features: totals.features,
         details,
-        out: out.display().to_string(),
+        output: out.display().to_string(),
         drivers: &report.drivers,
         problems,
         notes: &report.notes,

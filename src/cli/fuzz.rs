@@ -22,7 +22,7 @@ pub struct FuzzArgs {
     #[arg(long, value_name = "N", value_parser = whole)]
     executions: Option<u64>,
     /// The campaign's folder. One that holds a campaign is resumed
-    #[arg(long, value_name = "DIR", default_value = "cushake-out")]
+    #[arg(short, long, value_name = "DIR", default_value = "cushake-out")]
     out: PathBuf,
     /// The scenarios to start from, in place of the built-in ones. New entries are added to it
     #[arg(long, value_name = "DIR")]

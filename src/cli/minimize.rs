@@ -53,8 +53,8 @@ struct Report {
     summary: Summary,
     evaluations: u64,
     output: Option<String>,
-    steps_before: usize,
-    steps_after: Option<usize>,
+    original_steps: usize,
+    shortest_steps: Option<usize>,
     /// Whether the search ran to its end, and the result failed again.
     confirmed: bool,
     /// Failures for each execution, if the failure comes by chance.
@@ -78,7 +78,7 @@ pub fn run(args: &MinimizeArgs, json: bool) -> Result<Exit, Failure> {
         }
         Err(MinimizeError::Run(error)) => return Err(error.into()),
     };
-    report.steps_before = input.step_count();
+    report.original_steps = input.step_count();
     report.summary.seconds = start.elapsed().as_secs_f64();
     report.summary.interrupted |= crate::interrupt::requested();
     if json {
@@ -156,8 +156,8 @@ fn conclude(
         summary,
         evaluations: result.evaluations,
         output: Some(out.display().to_string()),
-        steps_before: input.step_count(),
-        steps_after: Some(result.scenario.step_count()),
+        original_steps: input.step_count(),
+        shortest_steps: Some(result.scenario.step_count()),
         confirmed: matches!(result.ending, Ending::Confirmed),
         failure_rate: result.flakiness.map(|flakiness| flakiness.rate),
         confidence: result.flakiness.map(|_| CONFIDENCE),

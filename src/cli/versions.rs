@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::Failure;
+use crate::cuda::Library;
+use crate::driver::Choice;
 use crate::driver::versions::Version;
-use crate::driver::{Choice, Library};
 use crate::execute::{Execute, Extent, Outcome, RunError};
 use crate::scenario::{Op, Scenario, Step, walk};
 use crate::worker::Options;

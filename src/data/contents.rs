@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::convolved::{Convolved, Method};
 use super::{Pattern, Region};
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::plan::instruction::Convolution;
 
 /// How many kernels' results may be stacked, each made from the last. A loop would otherwise

@@ -32,7 +32,7 @@ struct Row {
     scenario: String,
     difference: Option<Difference>,
     /// Why it could not be compared, in full or at all.
-    note: Option<&'static str>,
+    notes: Vec<&'static str>,
     /// In the order of `drivers`.
     results: Vec<Cell>,
 }
@@ -117,7 +117,7 @@ impl Report {
         self.scenarios.push(Row {
             scenario,
             difference: *difference,
-            note: note(comparison),
+            notes: note(comparison).into_iter().collect(),
             results,
         });
     }
@@ -169,7 +169,7 @@ impl Report {
                     table.remark(&format!("{name}: {detail}"));
                 }
             }
-            if let Some(note) = row.note {
+            for note in &row.notes {
                 table.remark(note);
             }
         }
@@ -190,7 +190,7 @@ impl Display for Report {
             writeln!(f, "{}", printable(&line))?;
         }
         let is_shown =
-            |row: &&Row| row.difference.is_some() || row.note.is_some() || !row.is_compared();
+            |row: &&Row| row.difference.is_some() || !row.notes.is_empty() || !row.is_compared();
         let shown: Vec<_> = self.scenarios.iter().filter(is_shown).collect();
         if !shown.is_empty() {
             write!(f, "\n{}", self.table(&shown))?;

@@ -10,8 +10,8 @@ use super::environment::{self as variables, Environment};
 use super::experiment::{Experiment, Results, Treatment};
 use super::machine::Machine;
 use super::probe::{Probe, Stage};
+use crate::cuda::{Library, Status};
 use crate::driver::versions::release;
-use crate::driver::{Library, Status};
 
 /// How well a cause is supported, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

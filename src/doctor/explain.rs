@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::causes::{self, Cause};
 use super::runtime_codes::{all, driver_name, formerly, renumbered, runtime_name};
-use crate::driver::{Library, Status};
+use crate::cuda::{Library, Status};
 use crate::report::Summary;
 use crate::text::did_you_mean;
 

@@ -6,7 +6,7 @@ use super::evidence::{Case, Support, Suspect, suspect};
 use super::experiment::{Experiment, Treatment};
 use super::machine::Machine;
 use super::probe::Stage;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::text::counted;
 
 fn seen(cause: &'static Cause, evidence: impl IntoIterator<Item = Option<String>>) -> Suspect {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::environment::Environment;
+use crate::cuda::Library;
+use crate::driver::module_release;
 use crate::driver::search::installed_copies;
-use crate::driver::{Library, module_release};
 
 const NVIDIA_VENDOR: &str = "0x10de";
 /// The PCI classes of display controllers and of NVSwitch bridges.

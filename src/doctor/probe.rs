@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::environment::Changes;
-use crate::driver::{DriverInfo, Status};
+use crate::cuda::Status;
+use crate::driver::DriverInfo;
 use crate::execute::{Extent, Outcome, RunError};
 use crate::oracle::{Blame, Finding, Kind};
 use crate::scenario::Scenario;

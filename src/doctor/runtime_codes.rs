@@ -1,6 +1,6 @@
 //! The runtime API's statuses. CUDA 10.1 renumbered them to match the driver's.
 
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// The runtime's names, less `cudaError`, where they do not follow from the driver's.
 #[rustfmt::skip]

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::Library;
+use crate::cuda::Library;
 use crate::sim;
 use crate::text::did_you_mean;
 

@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 
 use libloading::os::unix::{Library as Opened, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 
-use super::table::Table;
-use super::{Choice, DriverInfo, Entry, Library, Target};
+use super::{Choice, DriverInfo, Target};
+use crate::cuda::Table;
+use crate::cuda::{Entry, Library};
 use crate::sim;
 
 /// Why a library did not load, in the loader's words.

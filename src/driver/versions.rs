@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::search::{installed_copies, path_folders};
-use super::{Choice, DriverInfo, Library, Target, find_library};
+use super::{Choice, DriverInfo, Target, find_library};
+use crate::cuda::Library;
 
 /// A driver's release starts with its branch, such as 535. A CUDA version never gets that high.
 const LOWEST_BRANCH: u64 = 100;

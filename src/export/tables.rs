@@ -2,7 +2,7 @@
 
 use super::link::Features;
 use super::quote::{braces, list, string};
-use crate::driver::{Entry, Library, Status};
+use crate::cuda::{Entry, Library, Status};
 use crate::scenario::words::{
     Access, Dtype, Element, Engine, Float, Memory, Mode, Scratch, Via, Word,
 };

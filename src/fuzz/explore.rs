@@ -1,6 +1,7 @@
 //! What a campaign asks of whatever makes and runs its scenarios.
 
-use crate::driver::{DriverInfo, Entry};
+use crate::cuda::Entry;
+use crate::driver::DriverInfo;
 use crate::execute::RunError;
 use crate::oracle::Finding;
 use crate::scenario::Scenario;

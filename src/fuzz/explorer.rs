@@ -16,7 +16,7 @@ use super::cost::{Cost, Platform};
 use super::schedule::{BLOCK, Drawn, Recipe, Schedule};
 use super::steer::{calls_where, left_out};
 use super::{Batch, Explore, Kept, Settings, Suspect};
-use crate::driver::{Entry, Library};
+use crate::cuda::{Entry, Library};
 use crate::execute::{Extent, RunError};
 use crate::interrupt;
 use crate::oracle::Finding;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::cost::Platform;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::model::{Audit, Excuse, Outcome, Script, Stop, audit_with};
 use crate::plan::Plan;
 use crate::scenario::{Class, Name, Op, Role, Scenario, Step};

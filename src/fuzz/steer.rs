@@ -2,7 +2,7 @@
 
 use super::cost::Platform;
 use super::repair::repair;
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::model::{Model, Script, Settings, Thread};
 use crate::oracle::{Finding, Kind};
 use crate::plan::Plan;

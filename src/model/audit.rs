@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::mistake::{Mistake, Stop};
 use super::{Model, Script, Settings, Thread};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::oracle::{Finding, Place};
 use crate::plan::{Cursor, Instruction, Move, Plan, common_period};
 

@@ -1,6 +1,6 @@
 //! What a scenario can do wrong, and whether that is safe to send to a driver.
 
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::oracle::{Blame, Finding, Kind, Place};
 
 /// What would come of sending a mistake.

@@ -13,6 +13,7 @@ mod order;
 mod release;
 mod resource;
 mod script;
+mod steady;
 mod steps;
 mod table;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub use release::{Ending, MAX_STAGING};
 pub use resource::Id;
 use resource::{Kind, Resource};
 pub use script::{Action, BoxSide, Excuse, ImageSource, Reach, Script, TEMPS, Word};
+pub use steady::{Snapshot, can_be_steady};
 use table::Table;
 use turn::Turn;
 
@@ -104,7 +106,6 @@ pub struct Model {
     tolerated: Option<(u32, Mistake)>,
     /// The first mistake of this execution that has not shown yet.
     latent: Option<(u32, Mistake)>,
-    has_run_user_kernel: bool,
 }
 
 impl Model {
@@ -125,7 +126,6 @@ impl Model {
             omitted_seeds: vec![0; crate::plan::MAX_THREADS + 1],
             tolerated: None,
             latent: None,
-            has_run_user_kernel: false,
         }
     }
 
@@ -207,11 +207,6 @@ impl Model {
     /// The step and the mistake that this execution made, but that no later step has shown.
     pub fn latent(&self) -> Option<&(u32, Mistake)> {
         self.latent.as_ref()
-    }
-
-    /// Whether a user's own kernel has been launched, which may have done anything to the device.
-    pub fn has_run_user_kernel(&self) -> bool {
-        self.has_run_user_kernel
     }
 
     /// Whether a stream is being captured.

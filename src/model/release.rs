@@ -5,7 +5,7 @@ use super::resource::{Id, Kind, Life};
 use super::script::{Action, Script, Word, words};
 use super::turn::{Intent, Taken, Turn};
 use super::{Model, Thread};
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::plan::{Plan, Ref};
 
 /// Filters up to this size are staged in the standing buffer, which no budget counts.

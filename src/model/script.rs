@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::mistake::Mistake;
 use super::resource::Id;
+use crate::cuda::Entry;
 use crate::data::{Contents, Source};
-use crate::driver::Entry;
 use crate::kernel::Kernel;
 use crate::plan::UserImage;
 use crate::scenario::words::{Access, Form, ImageName};
@@ -194,7 +194,7 @@ pub enum Excuse {
 }
 
 /// The worker's instructions for one step. It is reused, so that a step allocates nothing.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Script {
     pub actions: Vec<Action>,
     pub arguments: Vec<Word>,

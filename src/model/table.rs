@@ -183,6 +183,11 @@ impl Table {
         std::iter::successors(older(Id::CONTEXT), move |&id| older(id))
     }
 
+    /// A number that no other resource has had, for the newest live one.
+    pub fn newest_birth(&self) -> u64 {
+        self.live().next().map_or(0, |id| self.entries[id.0 as usize].birth)
+    }
+
     /// Every resource that anything still refers to.
     pub fn referenced(&self) -> impl Iterator<Item = &Resource> {
         self.entries.iter().filter(|entry| entry.references > 0).map(|entry| &entry.resource)

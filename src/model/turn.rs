@@ -6,8 +6,8 @@ use super::order::Access;
 use super::resource::{Id, Kind, Life, Resource, Users};
 use super::script::{Action, Script, Words};
 use super::{Model, Thread};
+use crate::cuda::{Entry, Status};
 use crate::data::Region;
-use crate::driver::{Entry, Status};
 use crate::plan::{Plan, Ref, Slot};
 use crate::text::{counted, size};
 

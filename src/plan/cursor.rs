@@ -52,6 +52,11 @@ impl Cursor {
         *self.rounds.last_mut().expect("a round has begun") += rounds;
     }
 
+    /// Just after [`Move::Round`], takes that round as made.
+    pub fn end_round(&mut self) {
+        self.next = self.frames.last().expect("a round has begun").end;
+    }
+
     /// Just after [`Move::Round`], leaves that loop without making the round.
     pub fn abandon_loop(&mut self) {
         self.rounds.pop();

@@ -18,7 +18,7 @@ pub use operand::{Argument, Axes, Ref, Slot};
 pub use rules::{MAX_THREADS, check_position};
 pub use user_image::{ImageKind, UserImage};
 
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::scenario::{Class, Name, Scenario, ScenarioError};
 
 /// One step, with its parameters replaced by numbers and its ids by slots.

@@ -6,7 +6,7 @@ use super::events::{BASELINE_SECTIONS, described};
 use super::markdown::{BugReport, printable_lines};
 use super::plot::Plot;
 use super::{Replayed, Report, Reported};
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::oracle::Place;
 use crate::text::{count, counted, printable};
 

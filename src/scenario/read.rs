@@ -6,7 +6,7 @@ use super::json::{Json, Member};
 use super::spec::{ARGUMENT, FieldSpec, KEPT, Op, Role, Type, Unit};
 use super::step::{Fields, Step, Value};
 use super::{ENV_SWITCHES, FORMAT, Scenario, number};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::text::{closest, did_you_mean};
 
 type Read<T> = Result<T, Problem>;
@@ -153,6 +153,10 @@ fn op(json: Json) -> Read<Op> {
 }
 
 fn status(json: Json) -> Read<Status> {
+    let code = json.text().trim_matches('"').parse().map(Status);
+    if let Some((_, name)) = Status::NAMED.iter().find(|named| Ok(named.0) == code) {
+        return Err(json.problem(format!("`expect` takes a status by its name: write \"{name}\"")));
+    }
     let name = json.string("`expect`")?;
     Status::named(&name).ok_or_else(|| {
         let full = if name.to_uppercase().starts_with("CUDA") { "" } else { "CUDA_ERROR_" };

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::spec::{ARGUMENT, FieldSpec, KEPT, Op, Role, Type};
 use super::{ENV_SWITCHES, FORMAT};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// A JSON Schema (draft 7) for scenario files.
 pub fn schema() -> Value {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::spec::{ARGUMENT, Class, FieldSpec, KEPT, Op, Role, Type};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// An id, a parameter's name or a word.
 pub type Name = SmolStr;

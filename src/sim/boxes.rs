@@ -8,7 +8,7 @@ use super::copies::{End, Role};
 use super::handles::Key;
 use super::surface::{In, Pointer};
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 // The values of `CUmemorytype`. Arrays, which are 3, do not exist here.
 const HOST: i32 = 1;

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use super::handles::Key;
 use super::surface::Out;
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const CONTEXT_BYTES: u64 = 16 << 20;
 /// Every bit of `CUctx_flags`.

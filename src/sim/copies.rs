@@ -6,7 +6,7 @@ use super::streams::Lane;
 use super::surface::{Pointer, Span};
 use super::work::{View, Work};
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// A pageable upload up to this size is staged, and so returns before the device has the bytes.
 const MOST_STAGED_BYTES: u64 = 64 << 10;

@@ -7,7 +7,7 @@ use super::kernels::{Convolution, Float, Shape};
 use super::surface::{In, Out, Pointer};
 use super::work::Work;
 use super::{Outcome, Sim};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const NOT_INITIALIZED: Status = Status(1001);
 pub const BAD_PARAM: Status = Status(2000);

@@ -13,7 +13,7 @@ use super::memory::Access;
 use super::surface::{In, Out, Span};
 use super::work::{View, Work, product};
 use super::{Outcome, Sim};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const INVALID_PLAN: Status = Status(1);
 const ALLOC_FAILED: Status = Status(2);

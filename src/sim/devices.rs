@@ -3,7 +3,7 @@
 use super::handles::Key;
 use super::surface::Out;
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const NAME: &[u8] = b"cushake simulator";
 const CUDA_VERSION: i32 = 13_000;

@@ -4,7 +4,7 @@ use super::handles::Key;
 use super::queues::Marker;
 use super::surface::Out;
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const DISABLE_TIMING: u32 = 2;
 /// Every bit of `CUevent_flags`, and of `CUevent_wait_flags`.

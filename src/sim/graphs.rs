@@ -9,7 +9,7 @@ use super::streams::{Lane, is_default};
 use super::surface::Out;
 use super::work::Work;
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
 /// Every bit of `CUgraphInstantiate_flags`.

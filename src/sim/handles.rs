@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::Outcome;
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// A handle as the caller sees it: a generation, a slot, and the tag of its table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -30,7 +30,7 @@ mod work;
 pub use faults::{FAULTS, Fault};
 pub use surface::{entries, extras, lookup, plant};
 
-use crate::driver::Status;
+use crate::cuda::Status;
 use handles::Slab;
 
 type Outcome<T = ()> = Result<T, Status>;

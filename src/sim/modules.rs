@@ -10,7 +10,7 @@ use super::memory::Kind;
 use super::surface::{In, Out, Pointer};
 use super::work::{Work, product};
 use super::{Outcome, Sim, require};
-use crate::driver::{Handle, Status};
+use crate::cuda::{Handle, Status};
 
 const CODE_BYTES: u64 = 8 << 10;
 const LARGEST_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];

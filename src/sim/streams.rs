@@ -5,7 +5,7 @@ use super::handles::Key;
 use super::queues::Marker;
 use super::surface::Out;
 use super::{Outcome, Sim, require};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 const STREAM_BYTES: u64 = 16 << 10;
 const NON_BLOCKING: u32 = 1;

@@ -9,7 +9,7 @@ use super::kernels::{Convolution, Launch};
 use super::memory::{Access, Memory};
 use super::surface::Span;
 use super::{Outcome, Sim};
-use crate::driver::Status;
+use crate::cuda::Status;
 
 /// Staged bytes are host memory, so they count for more than their copying takes.
 const STAGED_BYTE_EFFORT: u64 = 256;

@@ -5,7 +5,8 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::record::{Lane, Record};
-use crate::driver::{DriverInfo, Library};
+use crate::cuda::Library;
+use crate::driver::DriverInfo;
 use crate::oracle::{Blame, Finding, Kind, Place};
 
 /// Why a failure during valid steps is the driver's.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Part;
-use crate::driver::{Entry, Target};
+use crate::cuda::Entry;
+use crate::driver::Target;
 
 /// Valid graph launches are reported to wedge a GPU after some thousands.
 pub const MAX_GRAPH_LAUNCHES: u64 = 500;

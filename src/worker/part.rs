@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::driver::{Entry, Library};
+use crate::cuda::{Entry, Library};
 
 /// A part of CUDA that the rest works without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::MmapRaw;
 
-use crate::driver::{Entry, Library, Status};
+use crate::cuda::{Entry, Library, Status};
 use crate::oracle::{Finding, Place, ThreadState};
 use crate::plan::MAX_THREADS;
 use crate::scenario::MAX_NESTING;

@@ -4,7 +4,7 @@
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 
-use cushake::driver::Entry::*;
+use cushake::cuda::Entry::*;
 
 use crate::probe::{Case, LEGACY, Probe, at, cases, image, into};
 

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use bytemuck::Pod;
-use cushake::driver::Entry::{self, *};
+use cushake::cuda::Entry::{self, *};
 
 use crate::kernels::{convolved, small_numbers};
 use crate::probe::{BLOCKING, Case, Probe, at, cases, into};

@@ -15,7 +15,8 @@ mod streams;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use cushake::driver::{Choice, Library};
+use cushake::cuda::Library;
+use cushake::driver::Choice;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use probe::{Case, Subject};
 

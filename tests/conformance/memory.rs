@@ -1,7 +1,7 @@
 //! Valid calls on each kind of memory.
 
 use cudarc::driver::sys::{self, CUmemorytype};
-use cushake::driver::Entry::*;
+use cushake::cuda::Entry::*;
 
 use crate::probe::{BLOCKING, Case, LEGACY, MIB, Probe, at, cases, host_pages, into, pattern};
 

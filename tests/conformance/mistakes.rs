@@ -1,7 +1,7 @@
 //! The closed list of mistakes that a real driver refuses on the host, before the GPU sees them.
 
-use cushake::driver::Entry::*;
-use cushake::driver::Status;
+use cushake::cuda::Entry::*;
+use cushake::cuda::Status;
 
 use crate::kernels::{aligned, major};
 use crate::memory::DEVICE_MAPPED;

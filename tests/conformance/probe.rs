@@ -6,8 +6,9 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::Pod;
-use cushake::driver::Entry::{self, *};
-use cushake::driver::{Choice, Driver, Library, Status, Target};
+use cushake::cuda::Entry::{self, *};
+use cushake::cuda::{Library, Status};
+use cushake::driver::{Choice, Driver, Target};
 use cushake::images::{IMAGES, Image};
 
 pub const LEGACY: u64 = 0;

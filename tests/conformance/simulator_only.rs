@@ -1,7 +1,7 @@
 //! What the simulator promises beyond a real driver. These are undefined there, and never sent to one.
 
-use cushake::driver::Entry::*;
-use cushake::driver::Status;
+use cushake::cuda::Entry::*;
+use cushake::cuda::Status;
 
 use crate::kernels::USERS_PTX;
 use crate::memory::{DEVICE_MAPPED, ON_DEVICE_0, READ_WRITE};

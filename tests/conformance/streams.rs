@@ -1,6 +1,6 @@
 //! Valid calls on contexts, streams, events and graphs.
 
-use cushake::driver::Entry::*;
+use cushake::cuda::Entry::*;
 
 use crate::probe::{BLOCKING, Case, LEGACY, MIB, NON_BLOCKING, Probe, at, cases, into, pattern};
 

@@ -113,7 +113,7 @@ fn a_race_keeps_two_threads() {
         &format!("{{'op':'parallel','threads':[{thread},{thread},{thread}]}}"),
     );
     let (report, result) = shrink(&file, "sim:thread-race", 300);
-    assert!(report["steps_after"] == 3 && result["executions"].as_u64() > Some(1), "{result:#}");
+    assert!(report["shortest_steps"] == 3 && result["executions"].as_u64() > Some(1), "{result:#}");
 }
 
 #[test]

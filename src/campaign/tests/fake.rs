@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crate::campaign::{Config, Outcome, Rig, run};
-use crate::driver::{DriverInfo, Entry};
+use crate::cuda::Entry;
+use crate::driver::DriverInfo;
 use crate::execute::{self, Extent, RunError};
 use crate::fuzz::{Batch, Explore, Kept, Settings, Suspect};
 use crate::oracle::{Blame, Finding, Kind};

@@ -44,7 +44,9 @@ impl Area {
             }
             Contexts if !platform.is_simulated => u64::from(theme == Theme::Heavy && scale < 1000),
             _ if theme == Theme::Short && !platform.is_simulated && is_slow_on_hardware => 0,
-            Virtual | Engines | Threads if theme == Theme::Short => 1,
+            // Starting threads takes as long as ten short scenarios, and a race needs many rounds.
+            Threads if theme == Theme::Short => u64::from(scale < 100),
+            Virtual | Engines if theme == Theme::Short => 1,
             Streams => 8,
             Contexts | Mistakes => 2,
             _ => 4,

@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Sort, Thing};
 use super::moves::MOVES;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::scenario::words::{Form, ImageName, Word};
 use crate::scenario::{Op, Step};
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::driver::{Library, Status};
+use crate::cuda::{Library, Status};
 use crate::minimize::outline::{Outline, number};
 use crate::minimize::writers::target;
 use crate::minimize::{Shape, shape};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::launch::family;
+use crate::cuda::Entry;
 use crate::data::{Pattern, Region, Source};
-use crate::driver::Entry;
 use crate::kernel::Kernel;
 use crate::model::mistake::Mistake;
 use crate::model::order::Touch;

@@ -1,6 +1,6 @@
 //! Creating, switching and ending contexts.
 
-use crate::driver::{Entry, Status};
+use crate::cuda::{Entry, Status};
 use crate::model::mistake::{Mistake, Stop};
 use crate::model::resource::{Id, Kind, Life, Resource};
 use crate::model::script::{Action, Word, words};

@@ -2,8 +2,8 @@
 
 use super::launch::{convolution_work, family};
 use super::transfer::{copy_entry, on};
+use crate::cuda::Entry;
 use crate::data::{Method, Region};
-use crate::driver::Entry;
 use crate::kernel::Kernel;
 use crate::model::budget::Account;
 use crate::model::buffer::{Buffer, Route, Span};

@@ -1,8 +1,8 @@
 //! Convolution by cuFFT and by cuDNN. Both make the full convolution, which a kernel then crops.
 
 use super::convolve::Job;
+use crate::cuda::Entry;
 use crate::data::Method;
-use crate::driver::Entry;
 use crate::kernel::Kernel;
 use crate::model::budget::Account;
 use crate::model::mistake::Stop;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::model::budget::Account;
 use crate::model::buffer::Route;
 use crate::model::mistake::Mistake;

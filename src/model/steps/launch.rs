@@ -1,7 +1,7 @@
 //! Launching built-in kernels and users' own.
 
+use crate::cuda::{Entry, Status};
 use crate::data::{Method, Pattern, Region, Source};
-use crate::driver::{Entry, Status};
 use crate::kernel::{BLOCK, Kernel, grid_for};
 use crate::model::buffer::{Buffer, Route, Span};
 use crate::model::mistake::{Mistake, Stop};
@@ -121,9 +121,7 @@ impl Turn<'_> {
             stream: stream.into(),
             arguments: 0..arguments.len(),
         };
-        self.submit(work, Timing::Queued(stream), |turn| turn.act(action))?;
-        self.model.has_run_user_kernel |= matches!(callee, Callee::User(_));
-        Ok(())
+        self.submit(work, Timing::Queued(stream), |turn| turn.act(action))
     }
 
     /// The kernel, its function, and the module or library that must outlive the launch.

@@ -1,7 +1,7 @@
 //! Allocating, freeing, registering and asking about memory.
 
+use crate::cuda::{Entry, Status};
 use crate::data::Region;
-use crate::driver::{Entry, Status};
 use crate::model::budget::Account;
 use crate::model::buffer::{Buffer, Route, Span};
 use crate::model::mistake::{Mistake, Stop};

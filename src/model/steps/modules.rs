@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::driver::{Entry, Status};
+use crate::cuda::{Entry, Status};
 use crate::kernel::{FILTER_SLOT, Kernel};
 use crate::model::mistake::Mistake;
 use crate::model::resource::{Callee, Id, Kind, Resource};

@@ -1,6 +1,6 @@
 //! Streams, events and synchronization.
 
-use crate::driver::{Entry, Status};
+use crate::cuda::{Entry, Status};
 use crate::model::mistake::Mistake;
 use crate::model::order::{Clock, Stamp, Track};
 use crate::model::resource::{Id, Kind, Resource};

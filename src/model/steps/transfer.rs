@@ -1,7 +1,7 @@
 //! Filling, setting, copying and checking bytes.
 
+use crate::cuda::{Entry, Status};
 use crate::data::{Pattern, Region, Source};
-use crate::driver::{Entry, Status};
 use crate::model::buffer::{Buffer, Route, Span};
 use crate::model::mistake::Mistake;
 use crate::model::order::Touch;

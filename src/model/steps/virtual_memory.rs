@@ -1,7 +1,7 @@
 //! Address ranges, physical handles and the mappings between them.
 
+use crate::cuda::Entry;
 use crate::data::Region;
-use crate::driver::Entry;
 use crate::model::mistake::Mistake;
 use crate::model::resource::{Id, Kind, Resource};
 use crate::model::script::{Action, Word, words};

@@ -7,8 +7,8 @@ use rand::RngExt;
 use rustc_hash::FxHashMap;
 
 use super::{Call, Hook, layer};
-use crate::driver::Entry::{self, *};
-use crate::driver::Status;
+use crate::cuda::Entry::{self, *};
+use crate::cuda::Status;
 use crate::sim::handles::Key;
 use crate::sim::streams::is_default;
 use crate::sim::surface::crash;

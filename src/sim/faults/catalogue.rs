@@ -1,7 +1,7 @@
 //! The faults by name.
 
 use super::{Fault, calls, data, races};
-use crate::driver::{Entry, Status};
+use crate::cuda::{Entry, Status};
 
 macro_rules! faults {
     ($($name:literal, $scenario:literal, $hook:expr, $about:literal;)*) => {

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rustc_hash::FxHashSet;
 
 use super::{Hook, layer};
-use crate::driver::Entry::*;
+use crate::cuda::Entry::*;
 use crate::sim::copies::Home;
 use crate::sim::handles::Key;
 use crate::sim::kernels::Kernel;

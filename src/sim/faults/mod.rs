@@ -16,7 +16,7 @@ use super::streams::Lane;
 use super::surface::Process;
 use super::work::Work;
 use super::{Outcome, Sim};
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::text::did_you_mean;
 
 /// A fault that can be planted in the simulator.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rand::RngExt;
 
 use super::Hook;
-use crate::driver::Entry::{self, *};
-use crate::driver::Status;
+use crate::cuda::Entry::{self, *};
+use crate::cuda::Status;
 use crate::sim::handles::Key;
 use crate::sim::surface::{Process, crash, lock};
 use crate::sim::work::Work;

@@ -5,7 +5,7 @@ use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian, elf};
 
 use super::Contents;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::Outcome;
 use crate::sim::devices::ARCHITECTURE;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::Outcome;
 use super::surface::Pointer;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::images::IMAGES;
 
 /// The newest PTX that CUDA 13.0 reads.

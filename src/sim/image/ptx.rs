@@ -1,7 +1,7 @@
 //! Enough of PTX to list a module's kernels and variables. Instructions are not checked.
 
 use super::Contents;
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::Outcome;
 use crate::sim::devices::ARCHITECTURE;
 

@@ -12,7 +12,7 @@ use super::Outcome;
 use super::memory::Access;
 use super::surface::In;
 use super::work::{View, product};
-use crate::driver::Handle;
+use crate::cuda::Handle;
 
 pub trait Real:
     Pod + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Into<f64>

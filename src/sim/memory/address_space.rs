@@ -7,7 +7,7 @@ use cudarc::driver::sys::{CUmemAccessDesc, CUmemAllocationProp};
 
 use super::heap::Arena;
 use super::{Block, Kind, NO_ACCESS, PINNED_ALLOCATION, READ, READ_WRITE};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::devices::PAGE;
 use crate::sim::handles::{Key, Slab};
 use crate::sim::surface::{In, Out, Span};

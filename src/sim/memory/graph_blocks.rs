@@ -1,7 +1,7 @@
 //! Memory that graphs allocate. An address lasts while a graph names it or it is allocated.
 
 use super::{Block, Kind};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::graphs::MemoryNode;
 use crate::sim::handles::Key;
 use crate::sim::{Outcome, Sim, require};

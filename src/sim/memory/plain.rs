@@ -2,7 +2,7 @@
 
 use super::heap::footprint;
 use super::{Block, Kind};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::contexts::Context;
 use crate::sim::handles::Key;
 use crate::sim::surface::{Out, Pointer};

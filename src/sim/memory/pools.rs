@@ -6,7 +6,7 @@ use cudarc::driver::sys::CUmemPoolProps;
 
 use super::heap::footprint;
 use super::{Block, Kind, PINNED_ALLOCATION};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::devices::PAGE;
 use crate::sim::handles::{Key, Slab};
 use crate::sim::queues::Marker;

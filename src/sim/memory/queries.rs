@@ -1,7 +1,7 @@
 //! What the driver tells about an address.
 
 use super::{Block, Kind};
-use crate::driver::Status;
+use crate::cuda::Status;
 use crate::sim::surface::{Out, Pointer};
 use crate::sim::{Outcome, Sim, require};
 

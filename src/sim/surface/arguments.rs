@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use bytemuck::Pod;
 
 use super::Span;
-use crate::driver::{Handle, Status};
+use crate::cuda::{Handle, Status};
 use crate::sim::Outcome;
 use crate::sim::handles::Key;
 

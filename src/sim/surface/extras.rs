@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::arguments::FromC;
 use super::{code, entries, lock};
-use crate::driver::{Handle, Status};
+use crate::cuda::{Handle, Status};
 
 /// Hands every extra entry point to the macro `$then`, in the manner of `with_entry_points`.
 #[doc(hidden)]

@@ -12,7 +12,7 @@ pub(super) use span::{Span, crash};
 
 use super::faults::Planted;
 use super::{Outcome, Sim};
-use crate::driver::{Entry, Library, Status};
+use crate::cuda::{Entry, Library, Status};
 
 /// The process's one simulator, and the faults around it.
 #[derive(Default)]
@@ -71,7 +71,7 @@ macro_rules! define_entries {
 
             use super::arguments::FromC;
             use super::{bad_argument, enter};
-            use crate::driver::{Entry, Handle, Library};
+            use crate::cuda::{Entry, Handle, Library};
 
             $(
                 /// # Safety

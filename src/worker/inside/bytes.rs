@@ -2,8 +2,8 @@
 
 use super::caller::{Done, Failure, address_of};
 use super::performer::Performer;
+use crate::cuda::{BoxEnd, Entry, copy_2d, copy_3d};
 use crate::data::{Contents, Mismatch, Source, compare, digest};
-use crate::driver::{BoxEnd, Entry, copy_2d, copy_3d};
 use crate::model::{BoxSide, Reach, Script, Word};
 
 /// Bytes after a read-back that the driver must leave alone.

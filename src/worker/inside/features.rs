@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::driver::{Entry, Status};
+use crate::cuda::{Entry, Status};
 
 /// The features of the running job, and which of them this worker has seen before.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::caller::Failure;
 use super::gauges::{Instruments, Probe};
 use super::performer::Performer;
 use super::verdict::{Circumstances, Halt, unexpected_success};
-use crate::driver::Status;
+use crate::cuda::{Entry, Library, Status};
 use crate::model::{Excuse, Model, Script, Stop, Thread};
 use crate::oracle::{Blame, Finding, Watch};
 use crate::plan::{Cursor, Instruction, Move, Plan};
@@ -53,6 +53,8 @@ impl Interpreter<'_> {
         is_stopped: impl Fn() -> bool,
     ) -> Ran<Option<u32>> {
         let lane = self.performer.caller.lane;
+        // A steady loop holds no other, so there is at most one.
+        let mut steady = None;
         loop {
             match self.cursor.advance(plan) {
                 Move::End => return Ok(None),
@@ -64,8 +66,10 @@ impl Interpreter<'_> {
                     };
                     lane.set_rounds(self.cursor.rounds());
                     self.count_round(Some(index), repeat.times, model)?;
+                    self.make_steady_round(plan, index, repeat.times, &mut steady, model)?;
                 }
                 Move::Leave(index) => {
+                    steady = None;
                     lane.set_rounds(self.cursor.rounds());
                     self.watch.leave(Some(index));
                 }
@@ -108,15 +112,14 @@ impl Interpreter<'_> {
     }
 
     #[inline]
-    fn step(&mut self, plan: &Plan, index: u32, model: &mut SharedModel) -> Ran {
+    pub fn step(&mut self, plan: &Plan, index: u32, model: &mut SharedModel) -> Ran {
         let (record, expect) =
             (self.performer.caller.machine.record, plan.lines[index as usize].expect);
         let taken = model.with(|model| {
             let taken = model.step(plan, index, &mut self.thread, &mut self.script);
-            model
-                .tolerated()
-                .iter()
-                .for_each(|(step, _)| record.tolerated.set(u64::from(*step) + 1));
+            if let Some((step, _)) = model.tolerated() {
+                record.tolerated.set(u64::from(*step) + 1);
+            }
             taken
         });
         taken.map_err(|stop| self.refuse(stop))?;
@@ -245,12 +248,11 @@ impl Interpreter<'_> {
 
     /// Says in `finding` where this thread is.
     pub fn conclude(&self, finding: Finding) -> Halt {
-        let (caller, entry) =
-            (&self.performer.caller, finding.call.as_deref().and_then(crate::driver::Entry::named));
-        entry
-            .filter(|entry| entry.library() != crate::driver::Library::Cuda)
-            .iter()
-            .for_each(|entry| caller.lane.use_library(entry.library()));
+        let caller = &self.performer.caller;
+        let library = finding.call.as_deref().and_then(Entry::named).map(Entry::library);
+        if let Some(library) = library.filter(|&library| library != Library::Cuda) {
+            caller.lane.use_library(library);
+        }
         death::conclude(caller.machine.record, self.number, finding, &caller.machine.info()).into()
     }
 }

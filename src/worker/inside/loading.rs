@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::caller::{Caller, Done, Failure, address_of};
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::images::Image;
 use crate::kernel::Kernel;
 use crate::model::{Id, ImageSource};

@@ -11,5 +11,6 @@ mod performer;
 mod process;
 mod session;
 mod start_up;
+mod steady;
 mod threads;
 mod verdict;

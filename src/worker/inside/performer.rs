@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::caller::{Caller, Done, Failure, address_of};
 use super::start_up::query_devices;
-use crate::driver::{Entry, Library, Structures};
+use crate::cuda::{Entry, Library, Structures};
 use crate::model::{Action, Excuse, Id, Script, TEMPS, Word};
 use crate::text::size;
 

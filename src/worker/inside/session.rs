@@ -114,7 +114,7 @@ impl Session {
     }
 
     fn take_call_counts(&mut self) -> Vec<u64> {
-        let mut totals = vec![0; crate::driver::Entry::ALL.len()];
+        let mut totals = vec![0; crate::cuda::Entry::ALL.len()];
         for member in self.everyone() {
             let counts = &mut member.performer.caller.calls_by_entry;
             totals

@@ -4,7 +4,8 @@ use std::ffi::CStr;
 
 use super::caller::{Caller, Done, Failure, Machine, address_of};
 use super::verdict::status_finding;
-use crate::driver::{Choice, Driver, DriverInfo, Entry};
+use crate::cuda::Entry;
+use crate::driver::{Choice, Driver, DriverInfo};
 use crate::model::Id;
 use crate::oracle::{Blame, Finding, Kind};
 use crate::text::counted;

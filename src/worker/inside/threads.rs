@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::interpreter::{Interpreter, Ran, SharedModel};
 use super::process::LANE;
 use super::verdict::Halt;
-use crate::driver::Entry;
+use crate::cuda::Entry;
 use crate::model::Model;
 use crate::plan::Plan;
 use crate::worker::record::Stage;

@@ -1,8 +1,8 @@
 //! The status and data oracles: what it means, and whose fault it is, when a step goes wrong.
 
 use super::caller::Failure;
+use crate::cuda::{Entry, Library, Status};
 use crate::data::Mismatch;
-use crate::driver::{Entry, Library, Status};
 use crate::model::{Excuse, Mistake, Outcome, Script};
 use crate::oracle::{Blame, Finding, Kind, Place};
 use crate::text::{count, counted, size};
