@@ -21,6 +21,9 @@ use cushake::worker::{Options, Part};
 /// How often each side is measured, turn about.
 const TURNS: usize = 11;
 
+/// With this alive, other small allocations skip the driver's map and unmap path.
+const ANCHOR: &str = "{'op':'alloc','id':'anchor','bytes':256}";
+
 fn scenario(steps: &str) -> Scenario {
     format!(r#"{{"format": 1, "steps": [{}]}}"#, steps.replace('\'', "\""))
         .parse()
@@ -88,14 +91,14 @@ fn beside_plain_c(options: &Options) {
         (
             "Allocate and free 4 KiB",
             "allocate",
-            80_000,
+            300_000,
             "{'op':'alloc','id':'a','bytes':4096},{'op':'free','id':'a'}".to_owned(),
         ),
         ("8 million points, checked", "large", 15, trace(8_000_000, true)),
     ];
     println!("| Work | C | cushake | Share of C's rate (least to most) |\n|---|---|---|---|");
     for (title, work, rounds, body) in works {
-        let setting = "{'op':'alloc','id':'anchor','bytes':256},{'op':'alloc','id':'host','bytes':4096,'kind':'host'}";
+        let setting = format!("{ANCHOR},{{'op':'alloc','id':'host','bytes':4096,'kind':'host'}}");
         let scenario =
             scenario(&format!("{setting},{{'op':'repeat','times':{rounds},'steps':[{body}]}}"));
         let plain = || {
@@ -127,6 +130,7 @@ fn short_scenarios(options: &Options) {
         short_only: true,
         ..Settings::default()
     });
+    let (mut calls, mut total) = (0, 0);
     let mut rate = || {
         let (started, mut scenarios) = (Instant::now(), 0);
         while started.elapsed() < Duration::from_millis(900) {
@@ -136,12 +140,18 @@ fn short_scenarios(options: &Options) {
                 None
             );
             scenarios += batch.scenarios;
+            calls += batch.calls;
         }
+        total += scenarios;
         scenarios as f64 / started.elapsed().as_secs_f64()
     };
     // The first turn has the worker's start in it.
     let [least, median, most] = spread((0..=TURNS).map(|_| rate()).skip(1).collect());
+    drop(explorer);
     println!("Generated short scenarios, checked: {median:.0} a second ({least:.0} to {most:.0})");
+    let (calls, least_scenario) = (calls as f64 / total as f64, scenario(ANCHOR));
+    let floor = seconds(options, &least_scenario, 5000) / 5000.0 * 1e6;
+    println!("Each makes {calls:.1} calls. One with only a small allocation takes {floor:.1} µs.");
 }
 
 fn start_to_first_call(driver: &str) {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::execute::{Execute, Extent, Outcome, RunError};
-use crate::minimize::outline::Outline;
+use crate::minimize::outline::{Outline, times};
 use crate::minimize::{
     Ending, MinimizeError, Minimized, PATIENT_EXECUTIONS, Settings, minimize, plain,
 };
@@ -25,6 +25,8 @@ const REPEATING_TIME: Duration = Duration::from_millis(500);
 const COUNTING: (Duration, u64) = (Duration::from_secs(4), 500_000);
 /// The time-out for a hang on the simulator, which the campaign has already waited out in full.
 const SIMULATED_HANG: Duration = Duration::from_secs(1);
+/// A loop of so many rounds is worth a try without it, since every candidate would pay for it.
+const LONG_LOOP: u64 = 1000;
 /// Each suffix of the history that is tried has this many times the scenarios of the last.
 const SUFFIX_GROWTH: usize = 8;
 
@@ -99,6 +101,19 @@ pub fn triage(
     Ok(Triaged { evaluations: replay.evaluations, ..triaged })
 }
 
+/// `scenario` with one round for each long loop that the failure was not in, if it has such loops.
+fn lightened(scenario: &Scenario, finding: &Finding) -> Option<Scenario> {
+    let failing = finding.step.as_ref().filter(|_| finding.growth.is_none())?.index as usize;
+    let whole = plain(scenario);
+    let outline = Outline::new(&whole.steps);
+    let steps = outline.rewrite(|index, step| {
+        let is_long = times(&step).is_some_and(|times| times >= LONG_LOOP);
+        let is_needed = outline.ancestors(failing).any(|ancestor| ancestor == index);
+        vec![if is_long && !is_needed { step.with("times", 1) } else { step }]
+    });
+    (steps != whole.steps).then(|| whole.with_steps(steps))
+}
+
 enum Halt {
     Ended(Ending),
     Failed(RunError),
@@ -139,8 +154,10 @@ impl Replay<'_> {
     }
 
     fn alone(&mut self, scenario: &Scenario) -> Result<Option<Failed>, Halt> {
-        if let Some(failed) = self.once_then_often(scenario)? {
-            return Ok(Some(failed));
+        for candidate in lightened(scenario, self.finding).iter().chain([scenario]) {
+            if let Some(failed) = self.once_then_often(candidate)? {
+                return Ok(Some(failed));
+            }
         }
         let Some(place) = self.finding.step.as_ref().filter(|_| self.finding.growth.is_none())
         else {

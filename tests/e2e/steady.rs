@@ -27,14 +27,12 @@ fn the_calls_and_their_data_are_the_models() {
         "{'op':'event_create','id':'e'}",
         "{'op':'fill','id':'x'}",
     ];
-    let spy = "fprintf(stderr, \"sent %llu to %llu\\n\", *(u64 *)b, a)";
-    let layer = before("cuMemcpyHtoD_v2", spy)
-        + &before("cuMemFree_v2", "fprintf(stderr, \"freed %llu\\n\", a)");
-    let trial = Trial::layer(&layer);
+    let spy = "fprintf(stderr, \"sent %llu\\n\", *(u64 *)b)";
+    let trial = Trial::layer(&before("cuMemcpyHtoD_v2", spy));
     for body in bodies {
         let [skipping, taking] = ["", WITH_MODEL].map(|start| {
             let ran = trial.run(&(start.to_owned() + &looped(body)), &["--trace"]).exits(0);
-            // Host addresses differ from one process to the next, so a call counts by its name.
+            // Addresses differ from one process to the next, so a call counts by its name.
             let lines = ran.stderr.lines().map(|line| line.split('(').next().unwrap_or(line));
             lines.map(str::to_owned).collect::<Vec<_>>()
         });

@@ -34,6 +34,24 @@ fn a_count_of_the_failing_call_needs_no_history() {
 }
 
 #[test]
+fn a_long_loop_is_run_only_if_the_failure_needs_it() {
+    let text = format!("{{'op':'repeat','times':5000,'steps':[{{'op':'sync'}}]}},{QUERY}");
+    let found = Finding { step: Some(Place::at(2)), ..finding(Kind::Status, "device_query") };
+    let shrink = |toy: &dyn Execute| {
+        let settings = Settings::of(&Options::default());
+        triage(&found, &scenario(&text), Vec::new, toy, &settings).unwrap().shortest.steps
+    };
+    let shallow = Toy::new(0, |driver, step| {
+        assert!(driver.calls(Op::Sync) < 5000, "the loop was run");
+        step.op == Op::DeviceQuery
+    });
+    assert_eq!(shrink(&shallow), scenario(QUERY).steps);
+    let deep =
+        Toy::new(0, |driver, step| step.op == Op::DeviceQuery && driver.calls(Op::Sync) >= 5000);
+    assert_eq!(shrink(&deep), scenario(&text).steps);
+}
+
+#[test]
 fn state_from_an_old_scenario_is_found_in_the_history() {
     let toy =
         Toy::new(0, |driver, step| step.op == Op::DeviceQuery && driver.calls(Op::PoolDestroy) > 0);
