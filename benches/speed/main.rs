@@ -2,7 +2,8 @@
 //!
 //! `cargo bench --bench speed` uses the system's driver, and with none says so and measures only
 //! what is about the simulator. `-- PART…` leaves those parts of CUDA out of generated
-//! scenarios on a GPU, as `--without` does.
+//! scenarios on a GPU, as `--without` does. `-- --only=WORK` measures only `trace`, `module`,
+//! `allocate` or `large`, on a GPU.
 //! `CUSHAKE` names the command, where the benchmark has been moved.
 
 use std::io::{BufRead, BufReader};
@@ -80,7 +81,7 @@ fn build_plain(folder: &Path) {
     assert!(built.expect("there is a C compiler").success());
 }
 
-fn beside_plain_c(options: &Options) {
+fn beside_plain_c(options: &Options, only: Option<&str>) {
     let folder = tempfile::tempdir().unwrap();
     build_plain(folder.path());
     let module = "{'op':'module_load','id':'m','image':'transpose','form':'cubin'},{'op':'module_unload','id':'m'}";
@@ -98,6 +99,9 @@ fn beside_plain_c(options: &Options) {
     ];
     println!("| Work | C | cushake | Share of C's rate (least to most) |\n|---|---|---|---|");
     for (title, work, rounds, body) in works {
+        if only.is_some_and(|only| only != work) {
+            continue;
+        }
         let setting = format!("{ANCHOR},{{'op':'alloc','id':'host','bytes':4096,'kind':'host'}}");
         let scenario =
             scenario(&format!("{setting},{{'op':'repeat','times':{rounds},'steps':[{body}]}}"));
@@ -195,6 +199,11 @@ fn peak_of_workers() -> i64 {
 fn main() {
     let parts = std::env::args().skip(1).filter(|argument| !argument.starts_with("--"));
     let without = parts.map(|name| Part::from_str(&name, false).expect("a part")).collect();
+    if let Some(work) =
+        std::env::args().find_map(|it| it.strip_prefix("--only=").map(str::to_owned))
+    {
+        return beside_plain_c(&Options::default(), Some(&work));
+    }
     let mut options = Options::default();
     options.target.driver = Choice::Sim(Vec::new());
     println!("On the simulator:");
@@ -215,7 +224,7 @@ fn main() {
         return println!("\nSkipped the rest: CUDA does not start on this machine.");
     }
     println!("\nOn {}:", outcome.driver);
-    beside_plain_c(&options);
+    beside_plain_c(&options, None);
     start_to_first_call("system");
     short_scenarios(&Options { without, ..options });
 }

@@ -101,7 +101,19 @@ impl Source {
         !matches!(self, Self::Convolved(_) | Self::Opaque)
     }
 
+    /// Writes all its bytes, on every core if they are many.
+    pub fn write_in_parallel(&self, out: &mut [u8]) {
+        if out.len() <= PARALLEL_BYTES {
+            return self.write(0, out);
+        }
+        let parts = out.par_chunks_mut(PART_BYTES).enumerate();
+        parts.for_each(|(i, part)| self.write((i * PART_BYTES) as u64, part));
+    }
+
     /// Writes its bytes from `offset` on. Panics unless they are known exactly.
+    ///
+    /// This runs while a cached result is locked, so it must not use the thread pool: the pool's
+    /// other jobs wait for that lock, and a thread that waits for the pool may take one of them up.
     pub fn write(&self, offset: u64, out: &mut [u8]) {
         let part = |bytes: &[u8], out: &mut [u8]| {
             out.copy_from_slice(&bytes[offset as usize..][..out.len()])
@@ -112,10 +124,6 @@ impl Source {
                 let (words, rest) = out.as_chunks_mut();
                 words.fill(word);
                 rest.copy_from_slice(&word[..rest.len()]);
-            }
-            Self::Pattern(pattern) if out.len() > PARALLEL_BYTES => {
-                let parts = out.par_chunks_mut(PART_BYTES).enumerate();
-                parts.for_each(|(i, part)| pattern.write(offset + (i * PART_BYTES) as u64, part));
             }
             Self::Pattern(pattern) => pattern.write(offset, out),
             Self::Bytes(bytes) => part(bytes, out),

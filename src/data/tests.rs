@@ -1,3 +1,7 @@
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -106,4 +110,33 @@ proptest! {
         let is_shared = a.rows().flatten().any(|at| b.rows().any(|row| row.contains(&at)));
         prop_assert_eq!(a.overlaps(&b), is_shared);
     }
+}
+
+#[test]
+fn a_cached_result_is_worked_out_while_the_thread_pool_is_taken() {
+    let (rows, columns) = (1024, 1025);
+    let pattern = Source::Pattern(pattern::Pattern { seed: 1, flavour: Flavour::Bits });
+    let input = Contents::of(Some(pattern.clone()), 4 * rows * columns, WRITER);
+    let transposed = Source::transposed(input, rows, columns).unwrap();
+    let (mut found, mut due) = ([0; 4], [0; 4]);
+    let (is_done, was_needed) = (AtomicBool::new(false), AtomicBool::new(false));
+    let (waiting, threads) = (AtomicUsize::new(0), rayon::current_num_threads());
+    rayon::in_place_scope(|scope| {
+        // Each thread of the pool waits, as it would for the lock on the result.
+        scope.spawn_broadcast(|_, _| {
+            waiting.fetch_add(1, SeqCst);
+            let patience = Instant::now() + Duration::from_secs(120);
+            while !is_done.load(SeqCst) && Instant::now() < patience {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            was_needed.fetch_or(!is_done.load(SeqCst), SeqCst);
+        });
+        while waiting.load(SeqCst) < threads {
+            std::thread::yield_now();
+        }
+        transposed.write(4, &mut found);
+        is_done.store(true, SeqCst);
+    });
+    pattern.write(4 * columns, &mut due);
+    assert!(found == due && !was_needed.into_inner());
 }

@@ -10,6 +10,7 @@ mod part;
 mod protocol;
 mod record;
 mod supervisor;
+mod watchdog;
 
 pub use options::{MAX_GRAPH_LAUNCHES, Options};
 pub use part::Part;

@@ -12,9 +12,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::protocol::{Batch, Job, Reply, Report, WORKER_VARIABLE, frame, unframe};
-use super::record::{Lane, Shared, Stage};
+use super::record::Shared;
+use super::watchdog::{Stall, Watchdog};
 use super::{Options, death};
-use crate::cuda::{Entry, Library};
 use crate::driver::DriverInfo;
 use crate::execute::{Extent, Outcome, RunError};
 use crate::interrupt;
@@ -22,12 +22,6 @@ use crate::oracle::Finding;
 
 /// How often the record is looked at.
 const TICK: Duration = Duration::from_millis(20);
-/// The least time allowed for loading the driver, and for a call of the real cuFFT or cuDNN, which
-/// may load gigabytes. These are slow on a cold machine, whatever `--timeout` says of a call.
-const LOAD_TIME: Duration = Duration::from_secs(10);
-const LIBRARY_TIME: Duration = Duration::from_secs(120);
-/// A real driver's start-up and compiler get so many time-outs, between those two times.
-const COLD_FACTOR: u32 = 6;
 /// How long a worker gets to stop after Ctrl-C, and to exit when it is done.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -72,6 +66,7 @@ pub struct Worker {
     record: Shared,
     driver: DriverInfo,
     timeout: Duration,
+    prints_calls: bool,
     /// Executions, calls and checked bytes that have been reported already.
     reported: [u64; 3],
 }
@@ -127,17 +122,17 @@ impl Worker {
         socket.set_nonblocking(true)?;
         let driver =
             DriverInfo { requested: options.target.driver.to_string(), ..DriverInfo::default() };
-        let (child, unsent, timeout) = (command.spawn()?, frame(options), options.timeout);
         Ok(Self {
-            child,
+            child: command.spawn()?,
             ended: None,
             socket,
-            unsent,
+            unsent: frame(options),
             sent: 0,
             received: Vec::new(),
             record,
             driver,
-            timeout,
+            timeout: options.timeout,
+            prints_calls: options.trace,
             reported: [0; 3],
         })
     }
@@ -196,7 +191,9 @@ impl Worker {
 
     fn wait(&mut self, extent: Extent, watch: &mut dyn FnMut(Progress)) -> Result<Event, RunError> {
         let (started, mut last_tick) = (Instant::now(), Instant::now());
-        let (mut stalls, mut stopping) = (Vec::new(), Duration::ZERO);
+        let timeout = extent.timeout.unwrap_or(self.timeout);
+        let mut watchdog = Watchdog::new(self.child.id(), timeout, self.prints_calls);
+        let mut stopping = Duration::ZERO;
         loop {
             // Looked at before reading, so that a last reply is never missed.
             let is_gone = self.has_exited();
@@ -210,10 +207,8 @@ impl Worker {
             self.sleep(is_closed);
             // Time in which this process was itself stopped or starved proves nothing of the worker.
             let passed = std::mem::replace(&mut last_tick, Instant::now()).elapsed().min(5 * TICK);
-            if let Some((lane, waited)) = self.stalled(&mut stalls, passed, extent.timeout) {
-                let finding = death::hang(&self.record, lane, waited, &self.driver);
-                self.kill();
-                return Ok(Event::Lost(Box::new(finding)));
+            if let Some(stall) = watchdog.look(&self.record, passed, self.driver.simulated) {
+                return self.give_up(stall);
             }
             stopping += if interrupt::requested() { passed } else { Duration::ZERO };
             if !stopping.is_zero()
@@ -230,35 +225,18 @@ impl Worker {
         }
     }
 
-    /// The lane that has been in one call for too long, and the time that it was allowed.
-    fn stalled(
-        &self,
-        stalls: &mut Vec<(u64, Duration)>,
-        passed: Duration,
-        timeout: Option<Duration>,
-    ) -> Option<(usize, Duration)> {
-        let lanes = self.record.active();
-        stalls.resize(lanes.len(), (0, Duration::ZERO));
-        lanes.iter().zip(stalls).enumerate().find_map(|(index, (lane, (returns, waited)))| {
-            let is_waiting = lane.call().is_some() || (index == 0 && lane.stage() == Stage::Load);
-            let is_stuck = is_waiting && std::mem::replace(returns, lane.returns.get()) == *returns;
-            *waited = if is_stuck { *waited + passed } else { Duration::ZERO };
-            let allowed = timeout.unwrap_or(self.timeout).max(self.least_time(lane));
-            (*waited > allowed).then_some((index, allowed))
-        })
-    }
-
-    /// The time that `lane` is allowed where it is now, however short the time-out.
-    fn least_time(&self, lane: &Lane) -> Duration {
-        match (lane.stage(), lane.call()) {
-            (Stage::Load, _) => LOAD_TIME,
-            _ if self.driver.simulated => Duration::ZERO,
-            (_, Some(entry)) if entry.library() != Library::Cuda => LIBRARY_TIME,
-            (stage, call) if stage.is_start_up() || call.is_some_and(Entry::may_compile) => {
-                self.timeout.saturating_mul(COLD_FACTOR).clamp(LOAD_TIME, LIBRARY_TIME)
+    fn give_up(&mut self, stall: Stall) -> Result<Event, RunError> {
+        let event = match stall {
+            Stall::InCall { lane, allowed } => {
+                Ok(Event::Lost(Box::new(death::hang(&self.record, lane, allowed, &self.driver))))
             }
-            _ => Duration::ZERO,
-        }
+            Stall::Asleep { allowed } => Err(RunError::Worker(format!(
+                "the worker slept for {} outside any driver call, so the fault may be cushake's own",
+                humantime::format_duration(allowed)
+            ))),
+        };
+        self.kill();
+        event
     }
 
     fn write(&mut self) {

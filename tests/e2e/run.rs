@@ -271,3 +271,17 @@ fn git_bisect_is_told_to_skip_whatever_is_no_verdict() {
         cushake(["run", file, "--driver", driver, "--git-bisect"]).exits(code);
     }
 }
+
+#[test]
+fn a_worker_that_sleeps_outside_any_call_is_no_pass_and_no_finding() {
+    let layer = "static void sleep_on(int signal) { for (;;) pause(); }\n".to_owned()
+        + &before("cuEventCreate", "signal(SIGALRM, sleep_on); ualarm(200000, 0)");
+    let host_only = repeat(1 << 40, "{'op':'fill','id':'h'}");
+    // The alarm must not ring in a call of the leak oracle's, and with no context there is none.
+    let steps = format!(
+        "{{'op':'alloc','id':'h','bytes':64,'kind':'host'}},{{'op':'event_create','id':'e'}},
+         {{'op':'context_pop'}},{host_only}"
+    );
+    let result = Trial::layer(&layer).run(&steps, &["--timeout=1s"]).exits(3).json();
+    assert!(result["error"].as_str().unwrap().contains("outside any driver call"), "{result}");
+}

@@ -111,10 +111,11 @@ impl Performer<'_> {
     pub fn write(&mut self, to: Reach, source: &Source, bytes: u64, script: &Script) -> Done {
         if let Reach::Host(word) = to {
             // SAFETY: the model has checked that these bytes are alive and that no work is using them.
-            source.write(0, unsafe { host_memory(self.host_address(word, bytes, script)?, bytes) });
+            let memory = unsafe { host_memory(self.host_address(word, bytes, script)?, bytes) };
+            source.write_in_parallel(memory);
             return Ok(());
         }
-        source.write(0, self.scratch(bytes as usize));
+        source.write_in_parallel(self.scratch(bytes as usize));
         self.transfer(to, bytes, true, script)
     }
 

@@ -1,0 +1,95 @@
+//! Tells a worker that is stuck from one that is only slow.
+
+use std::time::Duration;
+
+use super::record::{Lane, Record, Stage};
+use crate::cuda::{Entry, Library};
+
+/// The least time allowed for loading the driver, and for a call of the real cuFFT or cuDNN, which
+/// may load gigabytes. These are slow on a cold machine, whatever `--timeout` says of a call.
+const LOAD_TIME: Duration = Duration::from_secs(10);
+const LIBRARY_TIME: Duration = Duration::from_secs(120);
+/// A real driver's start-up and compiler get so many time-outs, between those two times.
+const COLD_FACTOR: u32 = 6;
+/// The least time that a worker may sleep outside any call, however short the time-out.
+const LEAST_SLEEP: Duration = Duration::from_secs(3);
+
+/// How a worker is stuck, and the time that it was allowed.
+pub enum Stall {
+    InCall {
+        lane: usize,
+        allowed: Duration,
+    },
+    /// No thread is in a call, and none is computing.
+    Asleep {
+        allowed: Duration,
+    },
+}
+
+/// Watches one wait for a worker.
+pub struct Watchdog {
+    process: u32,
+    timeout: Duration,
+    /// A worker that prints its calls waits for whoever reads them.
+    may_sleep: bool,
+    /// For each lane, the calls that had returned at the last look, and the time in this one.
+    calls: Vec<(u64, Duration)>,
+    /// The same for all lanes together, and the time that none has run.
+    sleep: (u64, Duration),
+}
+
+impl Watchdog {
+    pub fn new(process: u32, timeout: Duration, may_sleep: bool) -> Self {
+        Self { process, timeout, may_sleep, calls: Vec::new(), sleep: (0, Duration::ZERO) }
+    }
+
+    /// Looks at the record, when `passed` has gone by since the last look.
+    pub fn look(&mut self, record: &Record, passed: Duration, is_simulated: bool) -> Option<Stall> {
+        let lanes = record.active();
+        self.calls.resize(lanes.len(), (0, Duration::ZERO));
+        for (index, (lane, (returns, waited))) in lanes.iter().zip(&mut self.calls).enumerate() {
+            let is_stuck = is_waiting(index, lane)
+                && std::mem::replace(returns, lane.returns.get()) == *returns;
+            *waited = if is_stuck { *waited + passed } else { Duration::ZERO };
+            let allowed = self.timeout.max(least_time(lane, self.timeout, is_simulated));
+            if *waited > allowed {
+                return Some(Stall::InCall { lane: index, allowed });
+            }
+        }
+        let (returns, slept) = &mut self.sleep;
+        let is_asleep = !self.may_sleep
+            && std::mem::replace(returns, record.total(|lane| &lane.returns)) == *returns
+            && !lanes.iter().enumerate().any(|(index, lane)| is_waiting(index, lane))
+            && all_threads_sleep(self.process);
+        *slept = if is_asleep { *slept + passed } else { Duration::ZERO };
+        let allowed = self.timeout.max(LEAST_SLEEP);
+        (*slept > allowed).then_some(Stall::Asleep { allowed })
+    }
+}
+
+/// Whether the lane is in the driver's hands.
+fn is_waiting(index: usize, lane: &Lane) -> bool {
+    lane.call().is_some() || (index == 0 && lane.stage() == Stage::Load)
+}
+
+/// The time that `lane` is allowed where it is now, however short the time-out.
+fn least_time(lane: &Lane, timeout: Duration, is_simulated: bool) -> Duration {
+    match (lane.stage(), lane.call()) {
+        (Stage::Load, _) => LOAD_TIME,
+        _ if is_simulated => Duration::ZERO,
+        (_, Some(entry)) if entry.library() != Library::Cuda => LIBRARY_TIME,
+        (stage, call) if stage.is_start_up() || call.is_some_and(Entry::may_compile) => {
+            timeout.saturating_mul(COLD_FACTOR).clamp(LOAD_TIME, LIBRARY_TIME)
+        }
+        _ => Duration::ZERO,
+    }
+}
+
+/// A thread that computes a reference, waits for a core or a disk, or is stopped does not sleep.
+fn all_threads_sleep(process: u32) -> bool {
+    let Ok(mut threads) = std::fs::read_dir(format!("/proc/{process}/task")) else { return false };
+    threads.all(|thread| {
+        let stat = thread.and_then(|thread| std::fs::read_to_string(thread.path().join("stat")));
+        stat.is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('S')))
+    })
+}
