@@ -164,18 +164,21 @@ impl Search<'_> {
         let steps = self.steps();
         let outline = Outline::new(&steps);
         let failing = self.best.failing();
-        let deletion = |index: usize| {
+        // With its dependents, and then alone: a step that closes what it opened may stand without it.
+        let deletions = |index: usize| {
             let removed = outline.dependents([index]);
             // The failing step can go alone: a release or the last wait may make the same call.
             let is_hopeless = failing.is_some_and(|failing| failing != index && removed[failing]);
-            let left =
-                outline.only(|other| if is_hopeless { other != index } else { !removed[other] });
-            (!left.is_empty()).then_some((index, left))
+            let together = (!is_hopeless).then(|| outline.only(|other| !removed[other]));
+            let alone = Some(outline.only(|other| other != index))
+                .filter(|alone| together.as_ref() != Some(alone));
+            let ways = together.into_iter().chain(alone);
+            ways.filter(|left| !left.is_empty()).map(move |left| (index, left))
         };
         let indices = Vec::from_iter(outline.leaves().rev().filter(|&index| index < end));
         for pair in indices.chunks(2) {
             let (tried, candidates): (Vec<_>, Vec<_>) =
-                pair.iter().copied().filter_map(deletion).unzip();
+                pair.iter().copied().flat_map(deletions).unzip();
             self.prefetch(&candidates)?;
             for (index, candidate) in tried.into_iter().zip(candidates) {
                 if self.attempt(candidate)? {

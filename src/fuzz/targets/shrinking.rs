@@ -74,11 +74,16 @@ pub fn minimize(bytes: &[u8]) -> bool {
     let dice = &mut Dice::new(&bytes[bytes.len().saturating_sub(3)..]);
     let fault =
         Fault { failing: dice.pick(&ops), counted: dice.pick(&ops), count: dice.between(0, 3) };
-    if fault.finding(&input).is_none() {
-        return false;
+    let fails = fault.finding(&input).is_some();
+    if fails {
+        assert_shrinks(&input, &fault);
     }
+    fails
+}
+
+fn assert_shrinks(input: &Scenario, fault: &Fault) {
     let settings = Settings::of(&Options::default());
-    let result = crate::minimize::minimize(&input, &fault, &settings, &mut |_| {});
+    let result = crate::minimize::minimize(input, fault, &settings, &mut |_| {});
     let result = result.unwrap_or_else(|error| panic!("{error}: {fault:?}\n{input}"));
     let (shortest, is_confirmed) = (result.scenario, matches!(result.ending, Ending::Confirmed));
     let holds = |holds: bool, what: &str| {
@@ -93,5 +98,15 @@ pub fn minimize(bytes: &[u8]) -> bool {
         let shorter = shortest.with_steps(outline.only(|index| index != leaf));
         holds(!is_valid(&shorter) || fault.finding(&shorter).is_none(), "it has a step to spare");
     }
-    true
+}
+
+#[test]
+fn a_step_can_go_without_the_one_that_closes_it() {
+    let on = |op| format!("{{'op':'{op}','id':'a'}}");
+    let (lock, unlock) = (on("lock"), on("unlock"));
+    let input = crate::minimize::tests::toy::scenario(&format!(
+        "{{'op':'array_create','id':'a','bytes':1}},{lock},
+         {{'op':'repeat','times':2,'steps':[{unlock}]}},{lock}"
+    ));
+    assert_shrinks(&input, &Fault { failing: Op::Lock, counted: Op::Unlock, count: 2 });
 }
