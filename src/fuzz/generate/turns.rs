@@ -33,7 +33,7 @@ pub fn all_turns() -> usize {
     turns().count()
 }
 
-/// How many of them are taken before any other endurance run.
+/// How many of them are taken at once, whatever time they cost.
 pub fn early_turns() -> usize {
     turns().take_while(|(one, extreme)| one.creates || matches!(extreme, Extreme::Large)).count()
 }
