@@ -150,7 +150,10 @@ impl Steering {
             key
         };
         let mut least = Reach::of(shortest, &by_step, key);
-        if finding.growth.is_some() {
+        if finding.may_fault_device {
+            // It is not shrunk, so it may need far less than its trace has.
+            least = Reach::default();
+        } else if finding.growth.is_some() {
             least.calls /= GROWTH_MARGIN;
         }
         let first_rest = if finding.kind == Kind::Hang { 100 * FIRST_REST } else { FIRST_REST };
@@ -264,6 +267,15 @@ mod tests {
         };
         let left = |times| steered(Entry::cuStreamCreate, &streams(6), &streams(times));
         assert_eq!((left(5), left(6)), (vec![Op::Repeat, Op::StreamCreate], vec![]));
+    }
+
+    #[test]
+    fn a_device_fault_is_avoided_at_any_size() {
+        let of = |bytes: u64| scenario(&format!("{{'op':'alloc','id':'a','bytes':{bytes}}}"));
+        let fault = Finding { may_fault_device: true, ..failure_of(Entry::cuMemAlloc_v2) };
+        let mut steering = Steering::default();
+        steering.avoid(&fault, &of(4096), 0, Platform::SIMULATOR);
+        assert_eq!(steering.apply(of(8), 1, Platform::SIMULATOR).steps, []);
     }
 
     #[test]
