@@ -192,7 +192,7 @@ impl Worker {
     fn wait(&mut self, extent: Extent, watch: &mut dyn FnMut(Progress)) -> Result<Event, RunError> {
         let (started, mut last_tick) = (Instant::now(), Instant::now());
         let timeout = extent.timeout.unwrap_or(self.timeout);
-        let mut watchdog = Watchdog::new(self.child.id(), timeout, self.prints_calls);
+        let mut watchdog = Watchdog::new(self.child.id(), timeout, self.timeout, self.prints_calls);
         let mut stopping = Duration::ZERO;
         loop {
             // Looked at before reading, so that a last reply is never missed.

@@ -30,6 +30,8 @@ pub enum Stall {
 pub struct Watchdog {
     process: u32,
     timeout: Duration,
+    /// That of `--timeout`. A search may shorten the other, but a cold start takes as long as ever.
+    usual_timeout: Duration,
     /// A worker that prints its calls waits for whoever reads them.
     may_sleep: bool,
     /// For each lane, the calls that had returned at the last look, and the time in this one.
@@ -39,8 +41,15 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn new(process: u32, timeout: Duration, may_sleep: bool) -> Self {
-        Self { process, timeout, may_sleep, calls: Vec::new(), sleep: (0, Duration::ZERO) }
+    pub fn new(process: u32, timeout: Duration, usual_timeout: Duration, may_sleep: bool) -> Self {
+        Self {
+            process,
+            timeout,
+            usual_timeout,
+            may_sleep,
+            calls: Vec::new(),
+            sleep: (0, Duration::ZERO),
+        }
     }
 
     /// Looks at the record, when `passed` has gone by since the last look.
@@ -51,7 +60,7 @@ impl Watchdog {
             let is_stuck = is_waiting(index, lane)
                 && std::mem::replace(returns, lane.returns.get()) == *returns;
             *waited = if is_stuck { *waited + passed } else { Duration::ZERO };
-            let allowed = self.timeout.max(least_time(lane, self.timeout, is_simulated));
+            let allowed = self.timeout.max(least_time(lane, self.usual_timeout, is_simulated));
             if *waited > allowed {
                 return Some(Stall::InCall { lane: index, allowed });
             }
@@ -92,4 +101,15 @@ fn all_threads_sleep(process: u32) -> bool {
         let stat = thread.and_then(|thread| std::fs::read_to_string(thread.path().join("stat")));
         stat.is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('S')))
     })
+}
+
+#[test]
+fn a_shortened_time_out_leaves_a_compiling_call_its_time() {
+    let (record, _file) = super::record::Shared::create().unwrap();
+    record.lanes[0].enter(Stage::Step, 0);
+    record.lanes[0].begin(Entry::cuModuleLoadData, &[]);
+    let seconds = Duration::from_secs;
+    let mut watchdog = Watchdog::new(std::process::id(), seconds(1), seconds(10), false);
+    assert!(watchdog.look(&record, seconds(60), false).is_none());
+    assert!(matches!(watchdog.look(&record, seconds(1), false), Some(Stall::InCall { .. })));
 }
