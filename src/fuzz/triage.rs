@@ -101,9 +101,16 @@ pub fn triage(
     Ok(Triaged { evaluations: replay.evaluations, ..triaged })
 }
 
+/// The step that failed, unless the failure is growth. A kill can leave a finding beside a shorter
+/// scenario than its own, which may have no such step.
+fn failing_step(scenario: &Scenario, finding: &Finding) -> Option<usize> {
+    let index = finding.step.as_ref().filter(|_| finding.growth.is_none())?.index as usize;
+    (index < scenario.step_count()).then_some(index)
+}
+
 /// `scenario` with one round for each long loop that the failure was not in, if it has such loops.
 fn lightened(scenario: &Scenario, finding: &Finding) -> Option<Scenario> {
-    let failing = finding.step.as_ref().filter(|_| finding.growth.is_none())?.index as usize;
+    let failing = failing_step(scenario, finding)?;
     let whole = plain(scenario);
     let outline = Outline::new(&whole.steps);
     let steps = outline.rewrite(|index, step| {
@@ -159,14 +166,13 @@ impl Replay<'_> {
                 return Ok(Some(failed));
             }
         }
-        let Some(place) = self.finding.step.as_ref().filter(|_| self.finding.growth.is_none())
-        else {
+        let Some(failing) = failing_step(scenario, self.finding) else {
             return Ok(None);
         };
         // If the driver counts the failing call, repeating little else gets there soonest.
         let whole = plain(scenario);
         let outline = Outline::new(&whole.steps);
-        let needed = outline.closure([place.index as usize]);
+        let needed = outline.closure([failing]);
         let bare = whole.with_steps(outline.only(|index| needed[index]));
         let is_bare_enough =
             self.finding.kind != Kind::WrongData && history::is_valid(&bare, self.settings);

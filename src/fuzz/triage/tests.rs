@@ -52,6 +52,17 @@ fn a_long_loop_is_run_only_if_the_failure_needs_it() {
 }
 
 #[test]
+fn a_finding_may_name_a_step_that_its_scenario_lacks() {
+    let found = Finding { step: Some(Place::at(9)), ..finding(Kind::Status, "device_query") };
+    let settings = Settings::of(&Options::default());
+    for (fails, due) in [(true, Reproduction::Alone), (false, Reproduction::Never)] {
+        let toy = Toy::new(0, move |_, step| fails && step.op == Op::DeviceQuery);
+        let result = triage(&found, &scenario(QUERY), Vec::new, &toy, &settings).unwrap();
+        assert_eq!(result.reproduction, due);
+    }
+}
+
+#[test]
 fn state_from_an_old_scenario_is_found_in_the_history() {
     let toy =
         Toy::new(0, |driver, step| step.op == Op::DeviceQuery && driver.calls(Op::PoolDestroy) > 0);
