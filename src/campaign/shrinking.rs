@@ -28,7 +28,13 @@ impl Device<'_, '_> {
             return Ok(name.to_owned());
         };
         let started = Instant::now();
-        let triaged = self.triage(&record, &shortest, history)?;
+        let triaged = match self.triage(&record, &shortest, history) {
+            Err(cause @ (RunError::Invalid(_) | RunError::Unsupported { .. })) => {
+                self.campaign.state().note(&format!("findings/{name} is left unshrunk: {cause}"));
+                return Ok(name.to_owned());
+            }
+            triaged => triaged?,
+        };
         record.shrink_seconds += started.elapsed().as_secs_f64();
         let has_time = record.shrink_seconds < self.campaign.config.shrink_time.as_secs_f64();
         record.settle(&triaged, has_time);

@@ -61,7 +61,8 @@ pub struct Triaged {
 }
 
 /// Reproduces and shrinks `finding`, which `scenario` met after `history` (oldest first) had run
-/// in the same worker. The deadline in `settings` covers all of it.
+/// in the same worker. The deadline in `settings` covers all of it. If `scenario` itself cannot be
+/// run, that is the error: it has not passed.
 pub fn triage(
     finding: &Finding,
     scenario: &Scenario,
@@ -85,9 +86,9 @@ pub fn triage(
         settings.timeout = settings.timeout.min(SIMULATED_HANG);
     }
     let settings = &settings;
-    let mut replay = Replay { runner, settings, finding, evaluations: 0, other: None };
+    let mut replay = Replay { runner, settings, finding, scenario, evaluations: 0, other: None };
     triaged.reproduction = Reproduction::Never;
-    match replay.reproduce(scenario, history) {
+    match replay.reproduce(history) {
         Ok(None) => {}
         Ok(Some((reproduction, failed))) => {
             let result = replay.shrink(failed)?;
@@ -133,6 +134,7 @@ struct Replay<'a> {
     runner: &'a dyn Execute,
     settings: &'a Settings<'a>,
     finding: &'a Finding,
+    scenario: &'a Scenario,
     evaluations: u64,
     /// The first failure of the driver's that was not the one looked for.
     other: Option<Failed>,
@@ -141,9 +143,9 @@ struct Replay<'a> {
 impl Replay<'_> {
     fn reproduce(
         &mut self,
-        scenario: &Scenario,
         history: impl FnOnce() -> Vec<Scenario>,
     ) -> Result<Option<(Reproduction, Failed)>, Halt> {
+        let scenario = self.scenario;
         if let Some(failed) = self.alone(scenario)? {
             return Ok(Some((Reproduction::Alone, failed)));
         }
@@ -216,10 +218,15 @@ impl Replay<'_> {
             return Err(Halt::Ended(Ending::Stopped));
         }
         self.evaluations += 1;
+        // Only a variation, or more executions than it asks for, may be refused in silence.
+        let is_variation =
+            scenario != self.scenario || extent != Extent::asked(None, None, scenario);
         let duration = extent.duration.into_iter().chain(left).min();
         let extent = Extent { duration, timeout: Some(self.settings.timeout), ..extent };
         let outcome = match self.runner.execute(scenario, extent) {
-            Err(RunError::Invalid(_) | RunError::Unsupported { .. }) => Outcome::default(),
+            Err(RunError::Invalid(_) | RunError::Unsupported { .. }) if is_variation => {
+                Outcome::default()
+            }
             result => result.map_err(Halt::Failed)?,
         };
         match self.settings.ending_after(scenario, &outcome) {

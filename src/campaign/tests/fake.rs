@@ -41,6 +41,8 @@ pub struct Fake {
     pub builds_up: bool,
     /// Whether fresh workers cannot be started, as if the campaign had been killed.
     pub is_broken: bool,
+    /// Whether fresh workers lack what the scenarios need.
+    pub is_lacking: bool,
     /// Whether every fresh worker passes.
     pub is_unrepeatable: bool,
     pub gpus: usize,
@@ -91,6 +93,9 @@ impl Rig for Fake {
         self.log.lock().unwrap().replay_seeds.push(options.seed);
         if self.is_broken {
             return Err(RunError::Worker("no worker starts".into()));
+        }
+        if self.is_lacking {
+            return Err(RunError::Unsupported { cause: "no cuFFT".into(), driver: Box::default() });
         }
         let finding =
             self.failure(std::slice::from_ref(scenario)).filter(|_| !self.is_unrepeatable);

@@ -41,6 +41,17 @@ fn a_resume_shrinks_from_the_stored_history_and_counts_what_came_before() {
 }
 
 #[test]
+fn a_resume_that_cannot_run_a_finding_leaves_it_for_one_that_can() {
+    let place = Place::new();
+    let fake = || Fake::new(&["alloc", "alloc event"], &[bug("event", Kind::Leak, "memory")]);
+    Fake { is_broken: true, ..fake() }.run(&place.config("out", 2));
+    let report = Fake { is_lacking: true, ..fake() }.run(&place.config("out", 1)).report;
+    assert_eq!((report.verdict(), report.findings[0].reproduced), (Verdict::Fail, None));
+    assert!(report.notes.iter().any(|note| note.ends_with("is left unshrunk: no cuFFT")));
+    assert_eq!(found(&fake().run(&place.config("out", 1))), [("leak:memory", 1, 1)]);
+}
+
+#[test]
 fn what_does_not_reproduce_is_kept_and_marked() {
     let place = Place::new();
     let failing = Fake::new(&["event"], &[bug("event", Kind::Crash, "cuA")]);
