@@ -28,6 +28,12 @@ pub fn entry_name(text: &str) -> String {
     format!("{:016x}.json", stored::hash(text))
 }
 
+/// Whether [`entry_name`] may have made this name. A file with any other is a person's.
+pub fn is_generated(name: &str) -> bool {
+    let is_hash = |stem: &str| stem.len() == 16 && stem.bytes().all(|it| it.is_ascii_hexdigit());
+    name.strip_suffix(".json").is_some_and(is_hash)
+}
+
 /// The names of the entries in `folder`, in order.
 pub fn entry_names(folder: &Path) -> Result<Vec<String>, Error> {
     let is_entry = |name: &String| name.ends_with(".json") || name.ends_with(".jsonc");

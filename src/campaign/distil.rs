@@ -54,7 +54,8 @@ impl Distillery {
         }
     }
 
-    /// Makes `folder`, which was one of those taken in, hold just the distilled entries.
+    /// Makes `folder`, which was one of those taken in, hold just the distilled entries, and
+    /// the files that a person put there.
     pub fn pour(self, folder: &Path) -> Result<(), Error> {
         let mut kept = self.unrated;
         for (feature, entry) in self.smallest {
@@ -68,9 +69,9 @@ impl Distillery {
             names.push(entry_name(&text));
         }
         names.sort_unstable();
-        let needless =
-            entry_names(folder)?.into_iter().filter(|it| names.binary_search(it).is_err());
-        for name in needless {
+        let is_needless =
+            |it: &String| corpus::is_generated(it) && names.binary_search(it).is_err();
+        for name in entry_names(folder)?.into_iter().filter(is_needless) {
             match Scenario::load(folder.join(&name)) {
                 Ok(_) => corpus::remove_entry(folder, &name)?,
                 Err(error) => drop(corpus::set_aside(&folder.join(&name), &error)),

@@ -50,6 +50,16 @@ fn each_bug_is_kept_once_and_the_corpus_distilled() {
 }
 
 #[test]
+fn distilling_leaves_a_persons_files_as_they_are() {
+    let place = three_shards();
+    merged(&place, "0", "all");
+    let text = format!("// From a bug report.\n{}", scenario("event alloc event"));
+    std::fs::write(place.path("all/corpus/mine.json"), &text).unwrap();
+    merged(&place, "1 2", "all");
+    assert_eq!(place.files("all/corpus")["mine.json"], text);
+}
+
+#[test]
 fn order_repeats_and_grouping_change_no_byte() {
     let place = three_shards();
     merged(&place, "0 1 2", "all");
