@@ -124,6 +124,8 @@ impl Report {
 
     /// Settles the verdict. It is a pass only if all that could be sent was compared.
     pub fn finish(&mut self) {
+        // The summary has gathered the libraries of all the drivers, which no one of them has.
+        self.summary.driver = self.drivers.iter().rev().find_map(|column| column.driver.clone());
         if self.differences > 0 {
             self.summary.verdict = self.summary.verdict.max(Verdict::Fail);
         }

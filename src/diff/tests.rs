@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::*;
+use crate::driver::{DriverInfo, LibraryInfo};
 use crate::oracle::{Blame, Kind, Place};
 use crate::report::Verdict;
 
@@ -64,4 +65,20 @@ fn each_set_of_answers_gets_its_difference_and_verdict() {
         let got = (comparison.answers.len(), comparison.difference, report.summary.verdict);
         assert_eq!(got, (answers, difference, verdict), "{letters}");
     }
+}
+
+#[test]
+fn one_drivers_library_is_not_given_to_another() {
+    let driver = |cufft: Option<LibraryInfo>| {
+        move |_: &Scenario, _: Extent| {
+            let driver = DriverInfo { cufft: cufft.clone(), ..DriverInfo::default() };
+            Ok(Outcome { driver, ..Outcome::default() })
+        }
+    };
+    let drivers = [driver(Some(LibraryInfo::default())), driver(None)];
+    let panel = Panel { drivers: &drivers, allow_device_faults: false };
+    let mut report = Report::new(["with", "without"].map(String::from));
+    report.add("scenario".into(), &panel.compare(&Scenario::default(), Extent::times(1)).unwrap());
+    report.finish();
+    assert_eq!(report.summary.driver, Some(DriverInfo::default()));
 }
