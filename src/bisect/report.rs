@@ -103,6 +103,10 @@ impl Boundary {
 }
 
 impl Row {
+    fn is_tested(&self) -> bool {
+        self.verdict != "untested"
+    }
+
     fn new(record: &Record, odds: Option<&Odds>, risk: f64, library: Library) -> Self {
         let own = odds.and_then(|odds| record.finding(odds.signature));
         let other = record.findings.iter().find(|finding| finding.kind != Kind::StartUp);
@@ -255,7 +259,7 @@ impl Report {
 
     fn table(&self) -> Table {
         let mut table = Table::new(["version", "verdict", "executions", "library"]);
-        for row in self.versions.iter().filter(|row| row.verdict != "untested") {
+        for row in self.versions.iter().filter(|row| row.is_tested()) {
             let library = row.library.as_deref().unwrap_or("none was loaded");
             table.row([&row.name, row.verdict, &count(row.executions), library]);
             if let Some(why) = &row.detail
@@ -274,7 +278,9 @@ impl Display for Report {
         {
             writeln!(f, "{}", FindingText::for_terminal(finding))?;
         }
-        writeln!(f, "{}", self.table())?;
+        if self.versions.iter().any(Row::is_tested) {
+            writeln!(f, "{}", self.table())?;
+        }
         let label = match self.first.change {
             Some(Direction::Regression) => "regression",
             Some(Direction::Fix) => "fix",
