@@ -177,6 +177,9 @@ fn of_findings(tallies: &[&Tally], records: &Records, more: &Accepted) -> Vec<Ev
         events.push(Event::Found(Box::new(reported)));
     }
     events.extend(baseline.into_results().map(Event::Replayed));
+    let is_seen = |signature| records.whole.values().any(|it| it.signatures.contains(signature));
+    let unseen = accepted.into_keys().filter(|&signature| !is_seen(signature));
+    events.extend(unseen.map(|it| Event::Note(format!("`{it}` is accepted, but was not seen"))));
     events
 }
 

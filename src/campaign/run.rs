@@ -140,6 +140,9 @@ pub fn run(config: &Config, rig: &dyn Rig, observer: Observer<'_>) -> Result<Out
     campaign.record(campaign.work(night));
     let has_limit = config.duration.is_some() || config.executions.is_some();
     let is_early = interrupt::requested() && has_limit && !campaign.is_time_up();
-    let state = campaign.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut state = campaign.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if is_early {
+        state.note("the run was interrupted before its limit; the same command resumes it");
+    }
     Ok(state.close(if is_early { Ending::Interrupted } else { Ending::Finished }))
 }

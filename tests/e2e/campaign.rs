@@ -45,10 +45,10 @@ impl Planted {
         Ran::of(self.command().args(["--executions", &corpus_size.to_string()]).args(flags))
     }
 
-    /// Starts it with a mark in its environment, which its workers inherit.
+    /// Starts it for longer than any test, with a mark in its environment that its workers inherit.
     pub fn start(&self) -> Child {
         let mut fuzz = self.command();
-        fuzz.env("CAMPAIGN_UNDER_TEST", self.scratch.path("mark"));
+        fuzz.args(["--duration", "1h"]).env("CAMPAIGN_UNDER_TEST", self.scratch.path("mark"));
         fuzz.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
@@ -209,6 +209,7 @@ fn a_second_campaign_is_refused_and_sigterm_ends_the_first_cleanly() {
     let first = Ran::from(first.wait_with_output().unwrap()).exits(1);
     assert!(second.exits(3).stderr.contains("another cushake is using"));
     assert_eq!(first.json()["interrupted"], true);
+    assert!(first.json()["notes"].to_string().contains("interrupted before its limit"));
     wait_until(|| !planted.has_processes());
     assert_eq!(planted.run(&[]).exits(1).json()["runs"], 2);
 }

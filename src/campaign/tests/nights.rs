@@ -102,7 +102,8 @@ fn an_accepted_signature_needs_a_reason_and_passes() {
     let config = Config { accept: Some(place.path("accept.json")), ..place.config("out", 3) };
     let accept = |reason| {
         let entry = serde_json::json!({"signature": "crash:cuA", "reason": reason});
-        let file = serde_json::json!({"format": 1, "accepted": [entry]});
+        let misspelt = serde_json::json!({"signature": "crash:cua", "reason": "reported"});
+        let file = serde_json::json!({"format": 1, "accepted": [entry, misspelt]});
         fs::write(place.path("accept.json"), file.to_string()).unwrap();
         run(&config, &fake, &|_| {})
     };
@@ -110,4 +111,6 @@ fn an_accepted_signature_needs_a_reason_and_passes() {
     let report = accept("reported").unwrap().report;
     assert_eq!(report.headline(), "PASS: no new findings, 1 accepted");
     assert_eq!(report.findings[0].accepted_because.as_deref(), Some("reported"));
+    let unseen = Vec::from_iter(report.notes.iter().filter(|note| note.contains("accepted")));
+    assert_eq!(unseen, ["`crash:cua` is accepted, but was not seen"]);
 }
