@@ -86,7 +86,15 @@ pub fn triage(
         settings.timeout = settings.timeout.min(SIMULATED_HANG);
     }
     let settings = &settings;
-    let mut replay = Replay { runner, settings, finding, scenario, evaluations: 0, other: None };
+    let mut replay = Replay {
+        runner,
+        settings,
+        finding,
+        scenario,
+        evaluations: 0,
+        has_passed_alone: false,
+        other: None,
+    };
     triaged.reproduction = Reproduction::Never;
     match replay.reproduce(history) {
         Ok(None) => {}
@@ -96,6 +104,9 @@ pub fn triage(
             (triaged.shortest, triaged.finding) = (result.scenario, result.finding);
             (triaged.reproduction, triaged.ending) = (reproduction, result.ending);
         }
+        // Growth is mostly noise if it passes alone, so lack of time must not make it an alarm.
+        Err(Halt::Ended(Ending::Stopped))
+            if finding.growth.is_some() && replay.has_passed_alone && !(settings.stop)() => {}
         Err(Halt::Ended(ending)) => triaged.ending = ending,
         Err(Halt::Failed(error)) => return Err(error),
     }
@@ -136,6 +147,7 @@ struct Replay<'a> {
     finding: &'a Finding,
     scenario: &'a Scenario,
     evaluations: u64,
+    has_passed_alone: bool,
     /// The first failure of the driver's that was not the one looked for.
     other: Option<Failed>,
 }
@@ -149,6 +161,7 @@ impl Replay<'_> {
         if let Some(failed) = self.alone(scenario)? {
             return Ok(Some((Reproduction::Alone, failed)));
         }
+        self.has_passed_alone = self.other.is_none();
         let (other, history) = (self.other.take(), history());
         let mut length = 1;
         while length < history.len() * SUFFIX_GROWTH {

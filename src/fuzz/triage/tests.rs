@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::minimize::tests::toy::{Toy, noise, scenario};
-use crate::oracle::Place;
+use crate::oracle::{Growth, Measure, Place};
 use crate::scenario::{Op, walk};
 use crate::worker::Options;
 
@@ -78,6 +78,25 @@ fn what_does_not_come_again_is_kept_as_it_was() {
     let result = triaged(&Toy::new(0, |_, _| false), || vec![scenario(POOL)]);
     assert_eq!(result.reproduction, Reproduction::Never);
     assert!(result.shortest.step_count() > 10 && matches!(result.ending, Ending::Unconfirmed));
+}
+
+#[test]
+fn growth_that_passes_alone_is_settled_when_time_runs_out_in_the_history() {
+    let growth =
+        Growth { measure: Measure::RoundTime, per_round: 1.0, rounds_needed: 512, samples: vec![] };
+    let slowdown = Finding { growth: Some(growth), ..finding(Kind::Slowdown, "round-time") };
+    let is_settled = |found: &Finding, stopped_at: Op| {
+        let runner = |scenario: &Scenario, _: Extent| {
+            let interrupted = walk(&scenario.steps).any(|step| step.op == stopped_at);
+            Ok(Outcome { interrupted, ..Outcome::default() })
+        };
+        let (history, settings) = (|| vec![scenario(POOL)], Settings::of(&Options::default()));
+        let result = triage(found, &scenario(QUERY), history, &runner, &settings).unwrap();
+        !matches!(result.ending, Ending::Stopped)
+    };
+    assert!(is_settled(&slowdown, Op::PoolCreate));
+    assert!(!is_settled(&slowdown, Op::DeviceQuery));
+    assert!(!is_settled(&finding(Kind::Crash, "device_query"), Op::PoolCreate));
 }
 
 #[test]
