@@ -28,6 +28,8 @@ pub struct Series {
     pub rounds: u64,
     pub next_look: u64,
     pub interval: u64,
+    /// The other threads that run beside it.
+    pub peers: usize,
     pub samples: Vec<Sample>,
     /// The round and the time at which the current stretch began, within one entry of the loop.
     pub stretch: Option<(u64, Duration)>,
@@ -53,7 +55,8 @@ impl Series {
         let objects = |i: usize| self.samples.get(i).map(|sample| sample.reading.held.objects);
         let is_piling_up =
             objects(self.samples.len().wrapping_sub(1)) > objects(self.samples.len() / 2);
-        sustained_slowdown(&self.values(|sample| sample.nanoseconds)).filter(|_| !is_piling_up)
+        sustained_slowdown(&self.values(|sample| sample.nanoseconds), self.peers)
+            .filter(|_| !is_piling_up)
     }
 
     pub fn add(&mut self, reading: Reading, at: Duration, wall: Duration) {

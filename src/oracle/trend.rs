@@ -35,8 +35,10 @@ pub fn sustained_growth(values: &[i64], least: i64) -> Option<i64> {
 /// How many times slower the last rounds are than the first, if rounds kept getting slower.
 ///
 /// Noise only ever adds time, so each eighth of the run counts as its fastest sample. All must be
-/// slower than the one but last before them, which a machine that turns slow once does not do.
-pub fn sustained_slowdown(nanoseconds: &[i64]) -> Option<f64> {
+/// slower than the one but last before them, and no single jump may be nearly all of the rise, as on
+/// a machine that turns slow once. Each of `peers` other threads may come to take its turn in every
+/// round, so the rise must be that much greater.
+pub fn sustained_slowdown(nanoseconds: &[i64], peers: usize) -> Option<f64> {
     let count = Some(nanoseconds.len()).filter(|&count| count >= MIN_SAMPLES)?;
     // With few samples in each eighth, the fastest may be noise too.
     let least_factor = if count >= 2 * MIN_SAMPLES { 2.5 } else { 5.0 };
@@ -48,8 +50,10 @@ pub fn sustained_slowdown(nanoseconds: &[i64]) -> Option<f64> {
     let keeps_rising = keeps_rising && fastest[7] as f64 >= 1.8 * fastest[1] as f64;
     let first = Some(fastest[0]).filter(|&first| first > 0)?;
     let factor = fastest[7] as f64 / first as f64;
+    let jump = fastest.windows(2).map(|two| two[1] as f64 / two[0] as f64).fold(1.0, f64::max);
     (keeps_rising
-        && factor >= least_factor
+        && factor >= least_factor * (peers + 1) as f64
+        && factor >= 1.6 * jump
         && fastest[7] - first >= least_growth(Measure::RoundTime))
     .then_some(factor)
 }
@@ -82,15 +86,33 @@ mod tests {
         for _ in 0..500 {
             let (onset, burden) = (rng.random_range(0..48), rng.random_range(1..10));
             let mut noise = || if rng.random_bool(0.2) { rng.random_range(1..20) } else { 1 };
-            assert_eq!(
-                sustained_slowdown(&series(|i| 10_000
-                    * noise()
-                    * if i > onset { burden } else { 1 })),
-                None
-            );
+            let times = series(|i| 10_000 * noise() * if i > onset { burden } else { 1 });
+            assert_eq!(sustained_slowdown(&times, 0), None);
         }
         let mut noise = || if rng.random_bool(0.1) { 5 } else { 1 };
-        assert_eq!(sustained_slowdown(&series(|i| i.min(1) * (10_000 + 90 * i))), None, "untimed");
-        assert!(sustained_slowdown(&series(|i| (10_000 + 2_000 * i) * noise())).is_some());
+        let untimed = series(|i| i.min(1) * (10_000 + 90 * i));
+        assert_eq!(sustained_slowdown(&untimed, 0), None);
+        assert!(sustained_slowdown(&series(|i| (10_000 + 2_000 * i) * noise()), 0).is_some());
+    }
+
+    #[test]
+    fn one_jump_and_a_little_drift_are_no_slowdown() {
+        let drift = |i| 10_000 + 120 * i;
+        for onset in 0..48 {
+            let times = series(|i| drift(i) * if i > onset { 4 } else { 1 });
+            assert_eq!(sustained_slowdown(&times, 0), None, "{onset}");
+        }
+        let curves: [fn(i64) -> i64; 3] = [|i| 400 * i, |i| 50 * i * i, |i| 1 << (i / 2)];
+        for curve in curves {
+            let times = series(|i| drift(i) + 400 * i + curve(i));
+            assert!(sustained_slowdown(&times, 0).is_some(), "{times:?}");
+        }
+    }
+
+    #[test]
+    fn threads_that_get_in_each_others_way_are_no_slowdown() {
+        let slows =
+            |slope, peers| sustained_slowdown(&series(|i| 10_000 + slope * i), peers).is_some();
+        assert_eq!([slows(800, 0), slows(800, 2), slows(8000, 2)], [true, false, true]);
     }
 }

@@ -22,6 +22,8 @@ const CRAWL_TIME: Duration = Duration::from_secs(3);
 #[derive(Debug)]
 pub struct Watch {
     memory: u64,
+    /// The other threads that run beside the loops that start from now on.
+    pub peers: usize,
     series: FxHashMap<Option<u32>, Series>,
     /// The first reading, against which the caps are held, and the last few.
     baseline: Option<Reading>,
@@ -39,6 +41,7 @@ impl Watch {
         let (series, recent) = Default::default();
         Self {
             memory,
+            peers: 0,
             series,
             baseline: None,
             recent,
@@ -51,9 +54,13 @@ impl Watch {
     /// Counts the start of a round, of a loop that makes `times` in each entry. Gives whether to [`Self::look`].
     #[inline]
     pub fn count(&mut self, key: Option<u32>, times: u64, turnover: u64) -> bool {
-        let first_look = if times >= FIRST_INTERVAL { 1 } else { FIRST_INTERVAL };
-        let fresh =
-            || Series { interval: FIRST_INTERVAL, next_look: first_look, ..Series::default() };
+        let next_look = if times >= FIRST_INTERVAL { 1 } else { FIRST_INTERVAL };
+        let fresh = || Series {
+            interval: FIRST_INTERVAL,
+            next_look,
+            peers: self.peers,
+            ..Series::default()
+        };
         let series = self.series.entry(key).or_insert_with(fresh);
         series.rounds += 1;
         // A driver that frees nothing would pass the cap long before the next look.

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use crate::support::{ROOT, Ran, Scratch, command, cushake, simcuda};
+use crate::trial::{EVENT, before, repeat};
 
 /// Shorter loops, which still reach their faults.
 const SHORTER: [(&str, &str); 5] = [
@@ -132,6 +133,12 @@ fn calls(trace: &str) -> BTreeMap<&str, Vec<String>> {
     threads
 }
 
+/// `check` of each case, on threads of the calling test's own, so that their panics show under its name.
+fn in_parallel<C: Sync, T: Send>(cases: &[C], check: impl Fn(&C) -> T + Send + Sync) -> Vec<T> {
+    let pool = rayon::ThreadPoolBuilder::new().build().unwrap();
+    pool.install(|| cases.par_iter().map(check).collect())
+}
+
 fn files_below(folder: &str) -> Vec<String> {
     let files = walkdir::WalkDir::new(format!("{ROOT}/{folder}")).into_iter();
     let files = files.map(|entry| entry.unwrap().path().to_str().unwrap().to_owned());
@@ -142,7 +149,7 @@ fn files_below(folder: &str) -> Vec<String> {
 fn every_scenario_makes_the_runners_calls_and_finds_its_faults() {
     let (files, faults) = (files_below("scenarios"), cushake(["faults", "--json"]).exits(0).json());
     let faults = faults["faults"].as_array().unwrap();
-    let found = files.par_iter().map(|file| {
+    let found = in_parallel(&files, |file| {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let own = faults.iter().filter(|fault| file.ends_with(&text(&fault["scenario"])));
         let names: Vec<_> = own.map(|fault| text(&fault["name"])).collect();
@@ -153,7 +160,7 @@ fn every_scenario_makes_the_runners_calls_and_finds_its_faults() {
         exported.same_calls();
         names.iter().filter(|name| exported.same_verdict(name, &[])[0].code != Some(0)).count()
     });
-    assert_eq!(found.sum::<usize>(), faults.len());
+    assert_eq!(found.iter().sum::<usize>(), faults.len());
 }
 
 #[test]
@@ -172,7 +179,7 @@ fn every_kind_of_step_makes_the_runners_calls() {
 #[test]
 fn generated_scenarios_make_the_runners_calls() {
     let count = std::env::var("CUSHAKE_EXPORT_CASES").map_or(24, |count| count.parse().unwrap());
-    (0..count).into_par_iter().for_each(|seed| {
+    in_parallel(&Vec::from_iter(0..count), |&seed| {
         let (scratch, mut bytes) = (Scratch::new(), [0; 4096]);
         rand::rngs::StdRng::seed_from_u64(seed).fill_bytes(&mut bytes);
         let theme = if seed % 4 == 0 { Theme::Heavy } else { Theme::Short };
@@ -194,7 +201,7 @@ fn a_mistake_stops_the_program_where_it_stops_the_runner() {
         ("{'op': 'module_load', 'id': 'm', 'file': 'absent.ptx', 'via': 'file'}".to_owned(), "FILE_NOT_FOUND"),
         ("{'op': 'block_alloc', 'id': 'b', 'bytes': 8}, {'op': 'array_wrap', 'id': 'a', 'block': 'b'}, {'op': 'free', 'id': 'b'}".to_owned(), "pass"),
     ];
-    cases.par_iter().for_each(|(steps, due)| {
+    in_parallel(&cases, |(steps, due)| {
         let said = Exported::of_steps(steps, &[]).0.same_calls().stderr;
         assert!(said.contains(due), "{steps}: {said}");
     });
@@ -208,6 +215,21 @@ fn threads_that_the_model_has_not_checked_send_nothing() {
     let ran = Ran::of(Exported::of_steps(steps, &[]).0.program().arg("--trace")).exits(1);
     assert!(ran.stderr.contains("[thread 2] cuMemGetInfo_v2") && ran.stderr.contains("misuse: "));
     assert!(!ran.stderr.contains("cuEventRecord") && !ran.stderr.contains("cuEventSynchronize"));
+}
+
+#[test]
+fn a_thread_must_slow_down_by_more_than_its_peers_explain() {
+    for (peers, pause, code) in [(7, "200 + n", 0), (1, "4 * n", 1)] {
+        let (own, others) = (repeat(700, EVENT), ",[{'op':'memory_query'}]".repeat(peers));
+        let steps = format!("{{'op':'parallel','threads':[[{own}]{others}]}}");
+        let (exported, scratch) = Exported::of_steps(&steps, &[]);
+        let slowing = before("cuEventDestroy_v2", &format!("usleep({pause})"));
+        let driver = scratch.layer("driver", &slowing);
+        let runner = cushake(["run", &exported.arguments[0], "--driver", &driver]).exits(code);
+        let program = Ran::of(&mut exported.on(&scratch.path("driver"))).exits(code);
+        let said = [runner.stdout, program.stderr].map(|text| text.contains("slowdown"));
+        assert_eq!(said, [code == 1; 2]);
+    }
 }
 
 #[test]

@@ -117,7 +117,7 @@ static void run_parallel(int step, int line, void (*const *bodies)(void), int co
     team.step = step, team.threads = count, team.bodies = bodies;
     for (Lane *lane = lanes + 1; lane <= lanes + count; lane++) {
         lane->doing = "its start", lane->step = step, lane->line = line, lane->barriers = 0;
-        lane->depth = self->depth;
+        lane->depth = self->depth, lane->peers = count - 1;
         memcpy(lane->rounds, self->rounds, sizeof lane->rounds);
         lane->contexts[0] = current_context();
         lane->context_count = current_context() != NULL;

@@ -85,7 +85,7 @@ typedef struct {
     jmp_buf refused;
     const char *mistake;
     Resource *contexts[65], *capture;
-    int context_count;
+    int context_count, peers;
     u64 omitted_seeds, cudnn;
     u8 *scratch;
     u64 scratch_bytes;

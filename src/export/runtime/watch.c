@@ -7,7 +7,7 @@ static const i64 least_growth[] = {16 * MIB, 32, 8 * MIB, 2000};
 
 /* The samples of one loop, whose rounds count on through outer loops and executions. */
 typedef struct {
-    int step, count;
+    int step, count, peers;
     u64 rounds, next_look, interval, stretch_round;
     i64 stretch_start, fastest;
     struct Sample { Reading reading; u64 round; i64 at, wall, nanoseconds; } samples[MAX_SAMPLES];
@@ -54,11 +54,13 @@ static i64 leaked(const Series *series, int measure) {
 }
 
 /* How many times slower the last rounds are, if they kept getting slower. Noise only adds time,
- * so each eighth of the run counts as its fastest sample. */
+ * so each eighth of the run counts as its fastest sample. One jump is not enough, and neither is
+ * what the other threads can add by taking their turns. */
 static double slowdown(const Series *series) {
     const struct Sample *samples = series->samples;
     int count = series->count;
     i64 fastest[8];
+    double jump = 1;
     if (count < MIN_SAMPLES || samples[count - 1].reading.objects > samples[count / 2].reading.objects)
         return 0;
     for (int part = 0; part < 8; part++) {
@@ -66,11 +68,13 @@ static double slowdown(const Series *series) {
         for (int i = count * part / 8; i < count * (part + 1) / 8; i++)
             fastest[part] = MIN(fastest[part], samples[i].nanoseconds);
         if (part >= 2 && fastest[part] < 1.08 * fastest[part - 2]) return 0;
+        if (part >= 1) jump = fmax(jump, (double)fastest[part] / fastest[part - 1]);
     }
     if (fastest[0] <= 0 || fastest[7] < 1.8 * fastest[1]) return 0;
     /* With few samples in each eighth, the fastest may be noise too. */
     double factor = (double)fastest[7] / fastest[0], least = count >= 2 * MIN_SAMPLES ? 2.5 : 5;
-    return factor >= least && fastest[7] - fastest[0] >= least_growth[ROUND_TIME] ? factor : 0;
+    if (factor < least * (series->peers + 1) || factor < 1.6 * jump) return 0;
+    return fastest[7] - fastest[0] >= least_growth[ROUND_TIME] ? factor : 0;
 }
 
 static void report_growth(const Series *series, int measure, double amount, const char *failure) {
@@ -171,7 +175,8 @@ static void look_at(Series *series) {
 static void count_round(int step, u64 times) {
     Series *series = series_of(step);
     Watch *watch = self->watch;
-    if (series->rounds++ == 0) series->next_look = times >= FIRST_INTERVAL ? 1 : FIRST_INTERVAL;
+    if (series->rounds++ == 0)
+        series->next_look = times >= FIRST_INTERVAL ? 1 : FIRST_INTERVAL, series->peers = self->peers;
     if (!watch->longest || series->rounds > watch->longest->rounds) watch->longest = series;
     /* A driver that frees nothing would pass the cap long before the next look. */
     if (series->rounds < series->next_look && held.turnover - watch->turnover <= MEMORY_BUDGET / 4) return;

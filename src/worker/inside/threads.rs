@@ -79,6 +79,7 @@ pub fn run_parallel(
     let threads = model.fork(&main.thread, bodies.len()).map_err(|stop| main.refuse(stop))?;
     for ((member, thread), body) in team.iter_mut().zip(threads).zip(bodies) {
         member.thread = thread;
+        member.watch.peers = bodies.len() - 1;
         member.cursor.start(body.clone(), main.cursor.rounds());
         member.performer.caller.lane.enter(Stage::Step, index);
         member.performer.caller.lane.set_rounds(main.cursor.rounds());
