@@ -116,8 +116,7 @@ pub fn triage(
 /// The step that failed, unless the failure is growth. A kill can leave a finding beside a shorter
 /// scenario than its own, which may have no such step.
 fn failing_step(scenario: &Scenario, finding: &Finding) -> Option<usize> {
-    let index = finding.step.as_ref().filter(|_| finding.growth.is_none())?.index as usize;
-    (index < scenario.step_count()).then_some(index)
+    finding.step_in(scenario).filter(|_| finding.growth.is_none())
 }
 
 /// `scenario` with one round for each long loop that the failure was not in, if it has such loops.

@@ -39,8 +39,7 @@ impl Best {
 
     /// The index of the step in which it failed, or of the loop that showed growth.
     pub fn failing(&self) -> Option<usize> {
-        let index = self.finding.step.as_ref()?.index as usize;
-        (index < self.scenario.step_count()).then_some(index)
+        self.finding.step_in(&self.scenario)
     }
 
     /// The kind of that step.

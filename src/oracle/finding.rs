@@ -208,6 +208,12 @@ impl Finding {
         self.signature == other.signature && self.blame == other.blame
     }
 
+    /// The index of the step that failed, if `scenario` has such a step.
+    pub(crate) fn step_in(&self, scenario: &Scenario) -> Option<usize> {
+        let index = self.step.as_ref()?.index as usize;
+        (index < scenario.step_count()).then_some(index)
+    }
+
     /// Fills in the text and line of each step that it names, from the scenario that was run.
     pub(crate) fn locate(&mut self, scenario: &Scenario) {
         self.scenario = scenario.path().map(|path| path.display().to_string());
